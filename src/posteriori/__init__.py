@@ -1,0 +1,1 @@
+"""Generative classifiers: learn what each class looks like, then apply Bayes' rule."""

@@ -1,0 +1,1 @@
+"""Arrays, data frames and files as typed batches of rows."""
