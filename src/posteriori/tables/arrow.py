@@ -1,0 +1,84 @@
+"""Between Arrow and NumPy through buffers.
+
+PyArrow's own conversions import pandas when it is installed, which takes longer than a whole run
+on a small file.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from posteriori.tables.batch import Array
+
+
+def whole(column: Any) -> Any:
+    """The column as one contiguous Arrow array."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
+
+
+def is_number(column: Any) -> bool:
+    kind = column.type
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+
+
+def is_string(column: Any) -> bool:
+    return column.type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def to_numpy(column: Any, missing: float = np.nan) -> Array:
+    """Numbers or truth values, with `missing` for nulls; a view when there are none."""
+    array = whole(column)
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.float64())
+    if pa.types.is_boolean(array.type):
+        values = _bits(array, 1)
+    else:
+        letter = "f" if pa.types.is_floating(array.type) else str(array.type)[0]
+        dtype = np.dtype(f"{letter}{array.type.byte_width}")
+        data = array.buffers()[1] or b""
+        values = np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)
+    return np.where(_bits(array, 0), values, missing) if array.null_count else values
+
+
+def from_numpy(values: Array, valid: Array | None = None) -> Any:
+    """A 1-D array as an Arrow array, null wherever `valid` is false."""
+    if valid is None and values.dtype.kind == "O":
+        valid = np.array([value is not None for value in values], dtype=bool)
+    mask = None if valid is None else _packed(valid)
+    if values.dtype.kind not in "biuf":
+        return from_strings(map(str, values.tolist()), mask)
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    data = _packed(values) if values.dtype.kind == "b" else pa.py_buffer(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [mask, data])
+
+
+def from_strings(texts: Iterable[str], mask: Any = None) -> Any:
+    encoded = [text.encode(errors="replace") for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [mask, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
+def from_fixed_width(values: Array) -> Any:
+    """Each element's bytes as one opaque value, which is enough to find equal ones."""
+    data = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
+    kind = pa.uint64() if values.itemsize == 8 else pa.binary(values.itemsize)
+    return pa.Array.from_buffers(kind, len(values), [None, data])
+
+
+def _packed(flags: Array) -> Any:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _bits(array: Any, buffer: int) -> Array:
+    skipped, start = divmod(array.offset, 8)
+    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[skipped:]
+    return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)

@@ -1,0 +1,52 @@
+"""Writing a file so that a failure leaves the previous one whole."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield an empty temporary file that replaces `path` on success and is removed on failure.
+
+    An existing file keeps its permissions, and a symbolic link keeps pointing at the result. A
+    device or a pipe cannot be replaced, so it is yielded itself. Raises `OSError`, naming `path`.
+
+    >>> with replacing("notes.txt") as temporary:  # doctest: +SKIP
+    ...     temporary.write_text("done")
+    """
+    given = Path(path)
+    if given.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "This is a folder; give a file name", str(given))
+    if given.exists() and (not given.is_file() or _names_a_descriptor(given)):
+        yield given
+        return
+    target = given.resolve()
+    if not target.parent.is_dir():
+        message = f"The folder {str(target.parent)!r} does not exist; create it first"
+        raise FileNotFoundError(errno.ENOENT, message, str(given))
+    if not os.access(target.parent, os.W_OK) or (given.exists() and not os.access(given, os.W_OK)):
+        raise PermissionError(errno.EACCES, "No permission to write here", str(given))
+    temporary = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
+    temporary.touch(exist_ok=False)
+    try:
+        mode_source = target if target.exists() else temporary
+        mode = mode_source.stat().st_mode
+        # Set before writing, so private contents are never readable, and again afterwards,
+        # because some writers put a new file in the temporary's place.
+        shutil.copymode(mode_source, temporary)
+        yield temporary
+        temporary.chmod(mode)
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _names_a_descriptor(path: Path) -> bool:
+    """/dev/stdout resolves to an ordinary file when the shell has redirected it."""
+    return os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))

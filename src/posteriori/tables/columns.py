@@ -1,0 +1,42 @@
+"""The categorical and text parts of a batch, read from separate columns."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from posteriori.tables.batch import Array, Bag, Categories
+from posteriori.tables.factors import factorise
+from posteriori.tables.limits import check_levels
+from posteriori.tables.schema import Kind, Schema
+from posteriori.tables.spelling import CellError
+from posteriori.tables.words import count_words
+
+Getter = Callable[[int], Any]  # The column at a position of the schema.
+
+
+def read_categories(
+    column: Getter,
+    schema: Schema,
+    n_rows: int,
+    encode: Callable[[Any], tuple[Array, Array]] = factorise,
+) -> Categories:
+    positions = schema.positions(Kind.CATEGORICAL)
+    codes = np.empty((n_rows, len(positions)), np.int32, order="F")
+    levels = []
+    for j, position in enumerate(positions):
+        codes[:, j], found = encode(column(position))
+        check_levels(schema.names[position], len(found))
+        if found.dtype.kind == "f" and np.isinf(found).any():
+            row = int(np.isin(codes[:, j], np.flatnonzero(np.isinf(found))).argmax())
+            raise infinite_cell(schema.names[position], row)
+        levels.append(found)
+    return Categories(codes, tuple(levels))
+
+
+def read_text(column: Getter, schema: Schema) -> tuple[Bag, ...]:
+    return tuple(count_words(column(position)) for position in schema.positions(Kind.TEXT))
+
+
+def infinite_cell(column: str, row: int) -> CellError:
+    return CellError(column, row, "the value is infinite (inf). Correct or empty the cell.")

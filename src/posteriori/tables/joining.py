@@ -1,0 +1,77 @@
+"""Several batches as one."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from posteriori.tables.batch import Array, Bag, Batch, Categories, Labels, Numbers
+from posteriori.tables.factors import recode
+from posteriori.tables.levels import locate, unite
+from posteriori.tables.numbers import Sparse
+
+
+def concatenate(batches: Iterable[Batch]) -> Batch:
+    """The rows of one or more batches of a schema, in order, over united vocabularies.
+
+    Numbers become a dense float64 array unless all are sparse. Absent weights count as 1.
+    """
+    parts = list(batches)
+    if not parts:
+        raise ValueError("There are no batches to join.")
+    numeric = _numbers([part.numeric for part in parts])
+    codes = np.empty((numeric.shape[0], len(parts[0].categorical.levels)), np.int32, order="F")
+    levels = []
+    for j in range(codes.shape[1]):
+        columns = [(part.categorical.codes[:, j], part.categorical.levels[j]) for part in parts]
+        codes[:, j], united = _coded(columns)
+        levels.append(united)
+    text = tuple(map(_bags, zip(*(part.text for part in parts), strict=True)))
+    labelled = [part.labels for part in parts if part.labels is not None]
+    if 0 < len(labelled) < len(parts):
+        raise ValueError("Batches with labels cannot be joined to batches without.")
+    labels = Labels(*_coded(labelled)) if labelled else None
+    weights = None
+    if any(part.weights is not None for part in parts):
+        weights = np.concatenate(
+            [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
+        )
+    return Batch(numeric, Categories(codes, tuple(levels)), text, labels, weights, parts[0].start)
+
+
+def _numbers(parts: Sequence[Any]) -> Numbers:
+    if all(isinstance(part, Sparse) for part in parts):
+        from scipy.sparse import vstack
+
+        return Sparse(vstack([part.matrix for part in parts], format="csr"))
+    return np.concatenate([np.asarray(part) for part in parts], dtype=np.float64)
+
+
+def _union(vocabularies: Sequence[Array]) -> tuple[Array, list[Array]]:
+    """The sorted union, and where each vocabulary's entries are in it."""
+    if len({(each.dtype.kind == "O", each.dtype.kind == "U") for each in vocabularies}) == 1:
+        united, places = np.unique(np.concatenate(vocabularies), return_inverse=True)
+        return united, np.split(places, np.cumsum([len(each) for each in vocabularies[:-1]]))
+    united = np.sort(vocabularies[0])
+    for each in vocabularies[1:]:
+        united = unite(united, np.sort(each))[0]
+    return united, [locate(united, each) for each in vocabularies]
+
+
+def _coded(columns: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    united, places = _union([levels for _, levels in columns])
+    moved = [recode(codes, place) for (codes, _), place in zip(columns, places, strict=True)]
+    return np.concatenate(moved), united
+
+
+def _bags(bags: Sequence[Bag]) -> Bag:
+    from scipy.sparse import csr_array, vstack
+
+    words, places = _union([bag.words for bag in bags])
+    moved = [
+        csr_array(
+            (counts.data, place[counts.indices], counts.indptr), shape=(counts.shape[0], len(words))
+        )
+        for (counts, _), place in zip(bags, places, strict=True)
+    ]
+    return Bag(vstack(moved, format="csr"), words)

@@ -1,0 +1,104 @@
+"""Numeric columns, left where they are until a block of rows is wanted."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from posteriori.tables.batch import Array
+from posteriori.tables.factors import factorise
+from posteriori.tables.spelling import PLAIN, CellError, Notation, quoted
+
+
+class Sparse:
+    """A CSR `matrix` that `numpy.asarray` makes dense. Slice the rows first."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+        self.shape: tuple[int, ...] = matrix.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> "Sparse":
+        return Sparse(self.matrix[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.matrix.toarray(), dtype=dtype)
+
+
+class Columns:
+    """Separate NumPy or Arrow columns that `numpy.asarray` joins, in float64 and Fortran order."""
+
+    def __init__(self, columns: Sequence[Any], rows: range) -> None:
+        self._columns, self._rows = columns, rows
+        self.shape: tuple[int, ...] = (len(rows), len(columns))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> "Columns":
+        if isinstance(rows, slice) and rows.step in (None, 1):
+            return Columns(self._columns, self._rows[rows])
+        chosen = np.arange(self._rows.start, self._rows.stop)[rows]
+        return Columns([take(column, chosen) for column in self._columns], range(len(chosen)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        block = np.empty(self.shape, order="F")
+        if len(block):
+            for j, column in enumerate(self._columns):
+                block[:, j] = as_array(column[self._rows.start : self._rows.stop])
+        return np.asarray(block, dtype=dtype)
+
+
+def take(column: Any, rows: Array) -> Any:
+    if isinstance(column, np.ndarray):
+        return column[rows]
+    from posteriori.tables import arrow
+
+    return column.take(arrow.from_numpy(rows))
+
+
+def as_array(column: Any) -> Array:
+    """A column of numbers in NumPy, with NaN for nulls."""
+    if isinstance(column, np.ndarray):
+        return column
+    from posteriori.tables import arrow
+
+    return arrow.to_numpy(column)
+
+
+def holds_numbers(column: Any) -> bool:
+    """Whether the column's type is a numeric one."""
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind in "iuf"
+    from posteriori.tables import arrow
+
+    return arrow.is_number(column)
+
+
+def read_numbers(column: Any, name: str, notation: Notation = PLAIN) -> Any:
+    """The column itself if it is numeric, else its cells as floats. Text raises `CellError`."""
+    if holds_numbers(column):
+        return column
+    if isinstance(column, np.ndarray) and column.dtype.kind == "O":
+        plain = {float, int, bool, np.float64, type(None)}
+        if set(map(type, column)) <= plain:
+            return column.astype(np.float64)
+    codes, levels = factorise(column)
+    values = [notation.read(cell) if isinstance(cell, str) else cell for cell in levels.tolist()]
+    wrong = np.array([value is None for value in values] + [False])[codes]
+    if wrong.any():
+        row = int(wrong.argmax())
+        cell = levels[codes[row]]
+        raise CellError(name, row, f"{quoted(cell)} is not a number. {_mend(cell, notation)}")
+    return np.array([*values, None], dtype=np.float64)[codes]
+
+
+def _mend(cell: str, notation: Notation) -> str:
+    if any(Notation(mark, grouped=True).read(cell) is not None for mark in ".,"):
+        return (
+            f"The decimal mark was taken to be {notation.decimal!r}, with no thousands separator. "
+            "Correct the cell or, for a file, give the decimal mark with --decimal."
+        )
+    return "Correct or empty the cell, or declare the column categorical or ignored."

@@ -1,0 +1,63 @@
+"""How numbers and missing cells are written as text."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+# In any letter case. The second set could be real categories, so it counts only among numbers.
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?"})
+MISSING_NUMBER = MISSING | {"none", "missing", "n.a.", "-", "--", ".", "\u2013", "\u2014"}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """The decimal mark, and whether the other mark may group thousands."""
+
+    decimal: str = "."
+    grouped: bool = False
+
+    def read(self, text: str) -> float | None:
+        """The number in a cell: NaN if it is missing, None if it is not a number."""
+        text = text.strip().lower()
+        if text in MISSING_NUMBER:
+            return math.nan
+        text = text.replace("\u2212", "-")
+        if not self._pattern.fullmatch(text):
+            return None
+        return float(text.translate(self._to_python))
+
+    @cached_property
+    def _separators(self) -> str:
+        other = "," if self.decimal == "." else "."
+        return " '\u2019\u00a0\u202f" + (other if self.grouped else "")
+
+    @cached_property
+    def _to_python(self) -> dict[int, int | None]:
+        return str.maketrans(self.decimal, ".", self._separators)
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        whole = rf"(\d+|[1-9]\d{{0,2}}([{self._separators}]\d{{3}})+)"
+        mark = f"[{self.decimal}]"
+        return re.compile(rf"[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)")
+
+
+PLAIN = Notation()
+
+
+class CellError(ValueError):
+    """A cell that cannot be read. `row` counts from 0; a file reader turns it into a line."""
+
+    def __init__(self, column: str, row: int, problem: str) -> None:
+        super().__init__(column, row, problem)
+        self.column, self.row, self.problem = column, row, problem
+
+    def __str__(self) -> str:
+        return f"Column {self.column!r}, row {self.row} (counting from 0): {self.problem}"
+
+
+def quoted(value: object) -> str:
+    """A user's text for a message: short, on one line, with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
