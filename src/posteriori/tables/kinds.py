@@ -14,7 +14,7 @@ from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.spelling import PLAIN, Notation, quoted
 
 SAMPLE_CELLS = 10_000
-_ENOUGH = 20  # With fewer rows than this, values can all differ, or count up, by chance.
+ENOUGH = 20  # With fewer rows than this, values can all differ, or count up, by chance.
 _NEARLY_ALL = 0.9
 _PROSE_WORDS = 4
 
@@ -38,7 +38,7 @@ _DRESSED = re.compile(
 Verdict = tuple[Kind, str]  # A kind and, for an ignored column, the reason.
 _NUMERIC, _CATEGORICAL = (Kind.NUMERIC, ""), (Kind.CATEGORICAL, "")
 _IDENTIFIER, _DATES = (Kind.IGNORED, "an identifier"), (Kind.IGNORED, "dates or times")
-_EMPTY = (Kind.IGNORED, "empty")
+EMPTY = (Kind.IGNORED, "empty")
 
 
 def find_column(wanted: Any, names: Sequence[str]) -> int:
@@ -112,13 +112,15 @@ def judge(column: Any, name: str | None, notation: Notation = PLAIN) -> Verdict:
         return _CATEGORICAL
     if spelled.startswith(("date", "time", "duration")):
         return _DATES
+    if spelled.startswith(("list", "large_list", "fixed_size_list", "struct", "map")):
+        return Kind.IGNORED, "nested values"
     step = -(-len(column) // SAMPLE_CELLS) or 1
     codes, levels = factorise(take(column, np.arange(0, len(column), step)))
-    if step > 1 and (codes >= 0).sum() < _ENOUGH:
+    if step > 1 and (codes >= 0).sum() < ENOUGH:
         codes, levels = factorise(column)
     codes = codes[codes >= 0]
     if not len(codes):
-        return _EMPTY if name is not None else _NUMERIC
+        return EMPTY if name is not None else _NUMERIC
     if levels.dtype.kind == "b":
         return _CATEGORICAL
     if levels.dtype.kind != "O":
@@ -130,7 +132,7 @@ def judge_numbers(column: Any, name: str | None) -> Verdict:
     if name is None:
         return _NUMERIC
     id_name = _ID_NAME.fullmatch(name.strip())
-    if not id_name and len(column) < _ENOUGH:
+    if not id_name and len(column) < ENOUGH:
         return _NUMERIC
     values = as_array(column[:SAMPLE_CELLS])
     if id_name:
@@ -149,7 +151,7 @@ def _judge_text(codes: Array, levels: Array, name: str | None, notation: Notatio
             cells[level.strip()] += count
     total = cells.total()
     if not total:
-        return _EMPTY
+        return EMPTY
 
     def share(test: Callable[[str], Any]) -> float:
         return sum(count for cell, count in cells.items() if test(cell)) / total
@@ -161,7 +163,7 @@ def _judge_text(codes: Array, levels: Array, name: str | None, notation: Notatio
     distinct = len(cells) / total
     if name and _ID_NAME.fullmatch(name.strip()) and distinct >= _NEARLY_ALL:
         return _IDENTIFIER
-    varied = len(cells) >= _ENOUGH
+    varied = len(cells) >= ENOUGH
     quantities = {cell for cell in cells if _is_quantity(cell, notation, varied)}
     numeric = share(quantities.__contains__)
     if numeric >= _NEARLY_ALL or (numeric > 0.5 and len(quantities) >= 0.8 * len(cells)):
@@ -169,7 +171,7 @@ def _judge_text(codes: Array, levels: Array, name: str | None, notation: Notatio
     words = sum(len(cell.split()) * count for cell, count in cells.items()) / total
     if words >= _PROSE_WORDS and (distinct > 0.5 or len(cells) > 200):
         return Kind.TEXT, ""
-    return _IDENTIFIER if total >= _ENOUGH and distinct >= _NEARLY_ALL else _CATEGORICAL
+    return _IDENTIFIER if total >= ENOUGH and distinct >= _NEARLY_ALL else _CATEGORICAL
 
 
 def _is_quantity(cell: str, notation: Notation, varied: bool) -> bool:

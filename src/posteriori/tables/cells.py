@@ -1,0 +1,57 @@
+"""A file's columns of text as numbers, categories and labels."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from posteriori.tables import arrow
+from posteriori.tables.batch import Array
+from posteriori.tables.factors import factorise, relevel
+from posteriori.tables.spelling import MISSING, MISSING_NUMBER, Notation
+
+_MISSING_NUMBER = arrow.from_strings(MISSING_NUMBER).cast(pa.string())
+
+
+def cast_numbers(column: Any, notation: Notation) -> Any:
+    """The column as floats if Arrow can read every cell of its text, else as it was."""
+    if column.type not in (pa.string(), pa.large_string()):
+        return column
+    texts = pc.utf8_trim_whitespace(column)
+    present = pc.invert(pc.is_in(pc.ascii_lower(texts), _MISSING_NUMBER))
+    texts = texts.filter(present)
+    if notation.decimal == ",":
+        if pc.any(pc.match_substring(texts, ".")).as_py():
+            return column
+        texts = pc.replace_substring(texts, ",", ".")
+    try:
+        texts[:8].cast(pa.float64())  # Arrow is slow to fail on a long column of words.
+        found = arrow.to_numpy(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return column
+    values = np.full(len(column), np.nan)
+    values[arrow.to_numpy(present)] = found
+    return values
+
+
+def trimmed(column: Any, missing: frozenset[str] = frozenset()) -> tuple[Array, Array]:
+    """Codes and levels of cells as typed, apart from outer spaces."""
+    codes, levels = factorise(column)
+    if levels.dtype.kind != "O":
+        return codes, levels
+    texts = [level.strip() for level in levels]
+    return relevel(codes, [None if text.lower() in missing else text for text in texts])
+
+
+def categories(column: Any) -> tuple[Array, Array]:
+    return trimmed(column, MISSING)
+
+
+def as_text(column: Any) -> Any:
+    """Any column as one Arrow array of strings."""
+    try:
+        return arrow.whole(column.cast(pa.large_string()))
+    except pa.ArrowException:
+        cells = ("" if cell is None else str(cell) for cell in column.to_pylist())
+        return arrow.from_strings(cells)

@@ -1,0 +1,151 @@
+"""The layout of a delimited file, judged from its first lines.
+
+Library sniffers take a ragged file for one column and a title for the header, so the rule here is
+plain: the delimiter that gives the most lines the same width.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from io import StringIO
+from itertools import islice
+
+from posteriori.tables.limits import MAX_LINE_BYTES
+from posteriori.tables.spelling import PLAIN, Notation
+
+_DELIMITERS = "\t;|,"  # A tie goes to the one less likely to be part of a cell.
+_RECORDS = 200
+_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+_ONE_MARK = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_BOTH_MARKS = re.compile(r"[-+]?\d{1,3}(?:(?:,\d{3})+(\.)|(?:\.\d{3})+(,))\d+")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quoting: bool = True
+
+    def records(self, text: str) -> Iterator[tuple[int, list[str]]]:
+        """Each record, after the number of lines that come before it."""
+        csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_BYTES))
+        reader = csv.reader(
+            StringIO(text, newline=""),
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE,
+            skipinitialspace=True,
+        )
+        before = 0
+        for cells in reader:
+            yield before, cells
+            before = reader.line_num
+
+    def unpad(self, data: bytes) -> bytes:
+        """Drop spaces before opening quotes, which Arrow would take for part of the cell."""
+        mark = re.escape(self.delimiter.encode())
+        if not self.quoting or b'"' not in data or not re.search(mark + rb' +"', data):
+            return data
+        return re.sub(rb"(?<![^%b\r\n]) *+(%b?)" % (mark, _QUOTED), rb"\1", data)
+
+    def scan(self, data: bytes, end: int) -> tuple[int, bool]:
+        """How far towards `end` all quotes are closed, and whether the next one is malformed."""
+        if not self.quoting or b'"' not in data:
+            return end, False
+        sound = self._sound.match(data, 0, end)
+        stop = sound.end() if sound else 0
+        return stop, re.compile(_QUOTED).match(data, stop, end) is not None
+
+    @cached_property
+    def _sound(self) -> re.Pattern[bytes]:
+        """Plain text, quoted cells, and quotes in the middle of a cell, as in 5" nail."""
+        edge = re.escape(self.delimiter.encode()) + rb"\r\n"
+        cell = rb"(?<![^%b])%b *+(?![^%b])" % (edge, _QUOTED, edge)
+        return re.compile(rb'(?:[^"]++|%b|(?<=[^%b])")*+' % (cell, edge))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`titles` lines come before the header, and `skip` lines before the data."""
+
+    dialect: Dialect
+    header: list[str]
+    titles: int
+    skip: int
+    notation: Notation
+
+
+def sniff(head: str) -> Layout | None:
+    """The layout of a file that starts with these lines, or None if they are blank."""
+    dialect = max(map(Dialect, _DELIMITERS), key=lambda each: _agreement(each, head))
+    data = dialect.unpad(head.encode())
+    if dialect.delimiter == "\t" and dialect.scan(data, len(data))[1]:
+        dialect = Dialect("\t", quoting=False)  # Many programs write tabs and never quote.
+    records = _first_records(dialect, head)
+    if not records:
+        return None
+    rows = [cells for _, cells in records]
+    at = _find_header(rows)
+    header, body, titles = rows[at], rows[at + 1 :], records[at][0]
+    if body and all(len(row) == len(header) + 1 and not row[-1].strip() for row in body):
+        header = [*header, ""]  # Each data row ends in a delimiter.
+    skip = titles + 1 + count_lines(",".join(header).encode())
+    return Layout(dialect, header, titles, skip, _notation(body, dialect.delimiter))
+
+
+def count_lines(data: bytes) -> int:
+    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+
+
+def _first_records(dialect: Dialect, head: str) -> list[tuple[int, list[str]]]:
+    return list(islice((each for each in dialect.records(head) if _filled(each[1])), _RECORDS))
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    widths = Counter(map(len, rows))
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _agreement(dialect: Dialect, head: str) -> tuple[float, bool]:
+    rows = [cells for _, cells in _first_records(dialect, head)]
+    width, count = _usual_width([row for row in rows if len(row) > 1])
+    # A delimiter that splits under a third of the lines is punctuation in a lone column.
+    if 3 * count < len(rows) or width < 2:
+        return 0, dialect.delimiter == ","
+    return count / len(rows), False
+
+
+def _find_header(rows: list[list[str]]) -> int:
+    """The first row that is not a title or a comment: those fill few of the table's columns."""
+    width, _ = _usual_width(rows)
+    filled = max(_filled(row) for row in rows if len(row) == width)
+    for at, row in enumerate(rows):
+        is_comment = row[0].startswith("#") and len(row) != width
+        has_index = len(row) == width and not row[0].strip() and _filled(row) == filled - 1
+        if not is_comment and (2 * _filled(row) > filled or has_index):
+            # A number below the supposed titles is data: the header was there, and too short.
+            is_data = any(_ONE_MARK.fullmatch(cell.strip()) for cell in row)
+            return max(at - 1, 0) if is_data else at
+    return 0
+
+
+def _notation(rows: list[list[str]], delimiter: str) -> Notation:
+    """The mark that cells such as 0.5 or 12,75 show. 1,234 could be either, so it has no say."""
+    votes: Counter[str] = Counter()
+    grouped = set()
+    for cell in islice((cell.strip() for row in rows for cell in row), 5000):
+        if found := _BOTH_MARKS.fullmatch(cell):
+            grouped.add(found[1] or found[2])
+            votes[found[1] or found[2]] += 1
+        elif (found := _ONE_MARK.fullmatch(cell)) and not _EITHER_WAY.fullmatch(cell):
+            votes[found[1]] += 1
+    if not votes:
+        return Notation(",") if delimiter == ";" else PLAIN
+    decimal = "," if votes[","] > votes["."] else "."
+    return Notation(decimal, decimal in grouped)

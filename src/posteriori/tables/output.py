@@ -1,0 +1,139 @@
+"""Results as CSV or Parquet, written a batch at a time."""
+
+import gzip
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from posteriori.tables import arrow
+from posteriori.tables.atomic import replacing
+from posteriori.tables.batch import Labels
+from posteriori.tables.cells import as_text
+from posteriori.tables.threads import map_ahead
+
+Results = Mapping[str, Any]
+
+_FORMULA = r"^\s*[-+=@]"
+_HARMLESS = r"^\s*([-+=@]+|[-+]([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?%?)\s*$"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+_COMMA, _NEWLINE, _NOTHING = arrow.from_strings([",", "\n", ""])
+
+
+def write_table(batches: Iterable[Results], path: str | os.PathLike[str] | None = None) -> int:
+    """Write batches of named columns, and return the number of rows.
+
+    Without a path, or with "-", CSV goes to standard output. A name that ends in .parquet gives
+    Parquet and one in .gz gzipped CSV. A file is replaced only once every batch is written, so
+    pass a generator and let its errors through. A closed pipe raises `BrokenPipeError`.
+
+    A column is a 1-D NumPy array, an Arrow array, or `Labels`. NaN, None and the code -1 give an
+    empty cell. Floats read back exactly. In CSV, text that a spreadsheet would run as a formula
+    gets a leading apostrophe. Batches are formatted on other threads: do not reuse their arrays.
+
+    >>> write_table([{"label": Labels(np.array([0, -1]), np.array(["=1+1"])), "p": np.ones(2)}])
+    ... # doctest: +SKIP
+    label,p
+    '=1+1,1
+    ,1
+    2
+    """
+    remaining = iter(batches)
+    first = next(remaining, None)
+    if first is None:
+        raise ValueError("There are no rows to write.")
+    names, batches = list(first), chain([first], remaining)
+    if path is None or path == "-":
+        sys.stdout.flush()
+        return _write_csv(names, batches, sys.stdout.buffer)
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix == ".xlsx":
+        raise ValueError("Results cannot be written as .xlsx. Use .csv, .csv.gz or .parquet.")
+    with replacing(path) as temporary, ExitStack() as stack:
+        # Appending, because /dev/stdout may stand for a file that the shell appends to.
+        file: Any = stack.enter_context(temporary.open("ab"))
+        if suffix == ".parquet":
+            return _write_parquet(names, batches, file)
+        if suffix == ".gz":
+            file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+        return _write_csv(names, batches, file)
+
+
+def _write_csv(names: list[str], batches: Iterable[Results], file: IO[bytes]) -> int:
+    terminal = file.isatty()
+    header = _escape(arrow.from_strings(names), terminal).to_pylist()
+    file.write(",".join(header).encode() + b"\n")
+    n_rows = 0
+    for count, lines in map_ahead(partial(_format, names, terminal), batches):
+        n_rows += count
+        while lines:  # An unbuffered standard output may take only a part.
+            lines = lines[file.write(lines) :]
+    file.flush()
+    return n_rows
+
+
+def _write_parquet(names: list[str], batches: Iterable[Results], file: IO[bytes]) -> int:
+    import pyarrow.parquet as pq
+
+    n_rows, writer = 0, None
+    with ExitStack() as stack:
+        for batch in batches:
+            table = pa.Table.from_arrays([_to_arrow(batch[name]) for name in names], names=names)
+            texts = [name for name in names if arrow.is_string(table[name])]
+            writer = writer or stack.enter_context(
+                pq.ParquetWriter(file, table.schema, use_dictionary=texts)
+            )
+            writer.write_table(table)
+            n_rows += len(table)
+    return n_rows
+
+
+def _to_arrow(column: Any) -> Any:
+    if isinstance(column, Labels):
+        return _pick(_to_arrow(column.classes), column.codes)
+    if not isinstance(column, np.ndarray):
+        return arrow.whole(column)
+    return arrow.from_numpy(column, ~np.isnan(column) if column.dtype.kind == "f" else None)
+
+
+def _pick(values: Any, codes: Any) -> Any:
+    return values.take(arrow.from_numpy(codes, codes >= 0))
+
+
+def _format(names: list[str], terminal: bool, batch: Results) -> tuple[int, memoryview]:
+    cells = [_cells(batch[name], terminal) for name in names]
+    if len(cells) == 1:  # An empty line would not be read as a row.
+        cells = [pc.replace_substring_regex(pc.coalesce(cells[0], _NOTHING), "^$", '""')]
+    join = partial(pc.binary_join_element_wise, null_handling="replace")
+    lines = join(*cells[:-1], join(cells[-1], _NOTHING, _NEWLINE), _COMMA)
+    size = pc.sum(pc.binary_length(lines), min_count=0).as_py()
+    return len(lines), memoryview(lines.buffers()[2] or b"")[:size]
+
+
+def _cells(column: Any, terminal: bool) -> Any:
+    if isinstance(column, Labels):
+        return _pick(_cells(column.classes, terminal), column.codes)
+    values = _to_arrow(column)
+    return as_text(values) if arrow.is_number(values) else _escape(as_text(values), terminal)
+
+
+def _escape(texts: Any, terminal: bool) -> Any:
+    if terminal:
+        texts = pc.replace_substring_regex(texts, _CONTROL, "\ufffd")
+    runs = pc.match_substring_regex(texts, _FORMULA)
+    if pc.any(runs).as_py():
+        runs = pc.and_not(runs, pc.match_substring_regex(texts, _HARMLESS))
+        texts = pc.if_else(runs, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
+    # Semicolons and tabs too, since a spreadsheet may split at them and so start a new cell.
+    splits = pc.match_substring_regex(texts, r'[",;\t\r\n]')
+    if pc.any(splits).as_py():
+        doubled = pc.replace_substring(texts, '"', '""')
+        texts = pc.if_else(splits, pc.replace_substring_regex(doubled, r"(?s)^.+$", r'"\0"'), texts)
+    return texts

@@ -1,0 +1,64 @@
+"""The label column of a file."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from posteriori.tables.batch import Array
+from posteriori.tables.cells import trimmed
+from posteriori.tables.kinds import ENOUGH
+from posteriori.tables.spelling import MISSING, Notation, quoted
+
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+def read_target(column: Any, ends_file: bool) -> tuple[Array, Array]:
+    """Codes and classes. The code is -1 without a label, and in a closing row of totals."""
+    codes, classes = trimmed(column)
+    if ends_file and len(codes) > len(classes) and codes[-1] >= 0:
+        is_total = str(classes[codes[-1]]).lower().rstrip(":") in _TOTALS
+        if is_total and (codes == codes[-1]).sum() == 1:
+            # Classes come in order of appearance, so this one is the last.
+            return np.append(codes[:-1], -1), classes[:-1]
+    return codes, classes
+
+
+def refuse_measurement(codes: Array, classes: Array, name: str, notation: Notation) -> None:
+    """A few labels such as 1.1 and 1.10 are classes; many numbers that seldom repeat are not."""
+    used = classes[np.unique(codes[codes >= 0])].tolist()
+    read = [notation.read(label) if isinstance(label, str) else label for label in used]
+    if None in read:
+        return
+    values = np.array(read, dtype=float)
+    values = values[np.isfinite(values)]
+    if len(values) < ENOUGH // 2:
+        return
+    many, repeats = len(values) > ENOUGH, (codes >= 0).sum() / len(values)
+    if (values != np.floor(values)).any():
+        continuous = many or repeats < 2
+    else:
+        scattered = np.ptp(values) > 2 * len(values)
+        continuous = many and repeats < (5 if scattered else 1.1)
+    if continuous:
+        raise ValueError(
+            f"The target {quoted(name)} looks like a continuous measurement: it has at least "
+            f"{len(values):,} different numbers, such as {quoted(used[0])}. Choose the column of "
+            "class labels, or group the values into classes."
+        )
+
+
+def label_notices(classes: set[Any]) -> list[str]:
+    spellings = defaultdict(list)
+    for label in sorted(label for label in classes if isinstance(label, str)):
+        spellings[label.casefold()].append(quoted(label))
+    notices = []
+    for folded, labels in spellings.items():
+        if len(labels) > 1:
+            notices.append(
+                f"The labels {' and '.join(labels)} differ only in letter case, and are kept as "
+                "separate classes."
+            )
+        if folded in MISSING:
+            notices.append(f"The label {labels[0]} is a class. Empty the cell to leave a row out.")
+    return notices
