@@ -1,1 +1,51 @@
 """Generative classifiers: learn what each class looks like, then apply Bayes' rule."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from posteriori.estimators.bayes import BayesClassifier as BayesClassifier
+    from posteriori.estimators.discrete import BernoulliNB as BernoulliNB
+    from posteriori.estimators.discrete import CategoricalNB as CategoricalNB
+    from posteriori.estimators.discrete import ComplementNB as ComplementNB
+    from posteriori.estimators.discrete import MultinomialNB as MultinomialNB
+    from posteriori.estimators.gaussian import GaussianNB as GaussianNB
+    from posteriori.estimators.gaussian import (
+        LinearDiscriminantAnalysis as LinearDiscriminantAnalysis,
+    )
+    from posteriori.estimators.gaussian import (
+        QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis,
+    )
+    from posteriori.estimators.loading import load as load
+    from posteriori.kernels.threads import set_threads as set_threads
+
+# Names load on first use, because scikit-learn and Numba are slow to import.
+_HOMES = {
+    "BayesClassifier": "estimators.bayes",
+    "BernoulliNB": "estimators.discrete",
+    "CategoricalNB": "estimators.discrete",
+    "ComplementNB": "estimators.discrete",
+    "GaussianNB": "estimators.gaussian",
+    "LinearDiscriminantAnalysis": "estimators.gaussian",
+    "MultinomialNB": "estimators.discrete",
+    "QuadraticDiscriminantAnalysis": "estimators.gaussian",
+    "load": "estimators.loading",
+    "set_threads": "kernels.threads",
+}
+_MODULES = ("datasets", "plot")
+
+__all__ = list(_HOMES)
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> object:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_MODULES])

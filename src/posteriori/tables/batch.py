@@ -5,11 +5,11 @@ statistics line the vocabularies up when they are added.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any] | Any  # NumPy's own hints give Any for most arithmetic.
 
 
 class Numbers(Protocol):

@@ -39,6 +39,23 @@ def concatenate(batches: Iterable[Batch]) -> Batch:
     return Batch(numeric, Categories(codes, tuple(levels)), text, labels, weights, parts[0].start)
 
 
+def compact(batch: Batch) -> Batch:
+    """A copy that shares no memory with its source, and keeps only the levels and words in use."""
+    codes, levels = np.array(batch.categorical.codes, np.int32, order="F"), []
+    for j, known in enumerate(batch.categorical.levels):
+        used = np.bincount(codes[:, j] + 1, minlength=len(known) + 1)[1:] > 0
+        codes[:, j] = recode(codes[:, j], used.cumsum() - 1)
+        levels.append(known[used])
+    text = []
+    for counts, words in batch.text:
+        present = np.unique(counts.indices)
+        text.append(Bag(counts[:, present], words[present]))
+    labels = batch.labels and Labels(batch.labels.codes.copy(), batch.labels.classes)
+    weights = None if batch.weights is None else batch.weights.copy()
+    categories = Categories(codes, tuple(levels))
+    return Batch(_numbers([batch.numeric]), categories, tuple(text), labels, weights, batch.start)
+
+
 def _numbers(parts: Sequence[Any]) -> Numbers:
     if all(isinstance(part, Sparse) for part in parts):
         from scipy.sparse import vstack

@@ -13,10 +13,10 @@ from posteriori.tables.frames import SparseTable, Table, as_table
 from posteriori.tables.kinds import build_schema, declared_kinds, judge, judge_numbers
 from posteriori.tables.labels import encode_labels, read_weights
 from posteriori.tables.limits import MAX_COLUMNS
-from posteriori.tables.numbers import Columns, Sparse, read_numbers
+from posteriori.tables.numbers import Columns, Sparse, holds_numbers, read_numbers
 from posteriori.tables.schema import Kind, Schema
 
-__all__ = ["encode_labels", "infer_schema", "read_batch"]
+__all__ = ["encode_labels", "holds_only_numbers", "infer_schema", "read_batch"]
 
 
 def infer_schema(
@@ -96,6 +96,20 @@ def read_batch(X: Any, schema: Schema, y: Any = None, sample_weight: Any = None)
         )
     weights = None if sample_weight is None else read_weights(sample_weight, n_rows)
     return Batch(numeric, categories, text, labels, weights)
+
+
+def holds_only_numbers(X: Any) -> bool:
+    """Whether every column has a numeric or a true-or-false type."""
+    if _is_plain(X):
+        return True
+    table = as_table(X)
+    if table.block() is not None:
+        return True
+    columns = map(table.column, range(table.shape[1]))
+    return all(
+        holds_numbers(column) or str(getattr(column, "dtype", None) or column.type) == "bool"
+        for column in columns
+    )
 
 
 def _is_plain(X: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Class densities derived from statistics: score, marginalise, sample."""

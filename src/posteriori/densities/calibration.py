@@ -1,0 +1,42 @@
+"""From a row's surprise to a p-value, by comparison with held-out training rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from posteriori.kernels.compiler import Array
+
+_KNOTS = 200
+_TAIL_SHARE, _TAIL_ROWS = 0.05, 10
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Quantiles of held-out surprises, with an exponential tail fitted to the largest."""
+
+    surprises: Array
+    shares: Array  # Of held-out rows that were at least as surprising.
+    tail: float  # The mean excess over the start of the tail.
+
+    @staticmethod
+    def of(surprises: Array, weights: Array) -> "Calibration | None":
+        """None when too few rows had anything to judge."""
+        judged = np.isfinite(surprises)
+        values, which = np.unique(surprises[judged], return_inverse=True)
+        if len(values) < 3:
+            return None
+        count, mass = len(which), np.bincount(which, weights[judged])
+        shares = mass[::-1].cumsum()[::-1] / mass.sum() * count / (count + 1)
+        shares[0] = 1.0
+        in_tail = max(_TAIL_SHARE, _TAIL_ROWS / count)
+        start = min(int(np.argmax(shares <= max(in_tail, shares[-1]))), len(values) - 2)
+        tail = np.average(values[start + 1 :] - values[start], weights=mass[start + 1 :])
+        # Evenly spaced in log p, since small p-values are the ones that are used.
+        wanted = np.geomspace(1, shares[-1], _KNOTS)
+        knots = np.unique(np.searchsorted(-shares, -wanted).clip(0, len(values) - 1))
+        return Calibration(values[knots], shares[knots], float(tail))
+
+    def p_values(self, surprises: Array) -> Array:
+        beyond = (surprises - self.surprises[-1]).clip(0)
+        within = np.interp(surprises, self.surprises, np.log(self.shares))
+        return np.exp(within - beyond / self.tail)

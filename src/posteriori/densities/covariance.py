@@ -1,0 +1,240 @@
+"""Stacks of covariance matrices that hold their factors.
+
+A stack of one matrix serves every mean. All forms offer the same operations:
+
+- `distances`: offsets[c] + scale * squared Mahalanobis distance to means[c], as (means, rows),
+  or None when any is not finite.
+- `marginal_distances`: squared distances and log-determinants over each row's observed cells.
+- `solve`: vectors times the inverse of the first matrix.
+- `draw`: centred random rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from posteriori.kernels.compiler import Array
+from posteriori.kernels.distances import diagonal_distances, full_distances, linear_scores
+from posteriori.kernels.missing import impute
+from posteriori.statistics.scatter import Dense, Diagonal, Scatter, Thin
+
+
+class SingularError(ValueError):
+    """A covariance matrix has no inverse."""
+
+
+def project(rows: Array, origin: Array, directions: Array) -> Array:
+    """directions @ (rows - origin).T, which is NaN where a row is not finite."""
+    out = np.empty((len(directions), len(rows)))
+    linear_scores(rows, origin[None], directions[None], np.zeros(len(directions)), out)
+    return out
+
+
+@dataclass(frozen=True)
+class DiagonalCovariance:
+    variances: Array  # (matrices, columns)
+
+    @cached_property
+    def whiteners(self) -> Array:
+        return self.variances**-0.5
+
+    @cached_property
+    def log_dets(self) -> Array:
+        return np.log(self.variances).sum(axis=1)
+
+    def dense(self) -> Array:
+        return Diagonal(self.variances).dense()
+
+    def select(self, columns: Array) -> "Covariance":
+        return DiagonalCovariance(self.variances.take(columns, axis=1))
+
+    def distances(
+        self, rows: Array, means: Array, scale: float, offsets: Array, skip_missing: bool = False
+    ) -> Array | None:
+        out, whiteners = np.empty((len(means), len(rows))), self.whiteners
+        if len(whiteners) < len(means):
+            whiteners = whiteners.repeat(len(means), axis=0)
+        finite = diagonal_distances(rows, means, whiteners, skip_missing, scale, offsets, out)
+        return out if finite else None
+
+    def marginal_distances(self, rows: Array, means: Array) -> tuple[Array | None, Array]:
+        squared = self.distances(rows, means, 1.0, np.zeros(len(means)), skip_missing=True)
+        observed = (rows == rows).astype(np.float64)
+        return squared, project(observed, np.zeros(rows.shape[1]), np.log(self.variances))
+
+    def solve(self, vectors: Array) -> Array:
+        return vectors / self.variances[0]
+
+    def draw(self, index: int, n: int, random: np.random.Generator) -> Array:
+        spreads = np.sqrt(self.variances[index])
+        return random.standard_normal((n, len(spreads))) * spreads
+
+
+@dataclass(frozen=True)
+class FullCovariance:
+    matrices: Array  # (matrices, columns, columns)
+    whiteners: Array  # Inverse Cholesky factors: W C W' = I, with W lower triangular.
+
+    @staticmethod
+    def of(matrices: Array) -> "FullCovariance":
+        whiteners = matrices.copy()
+        for matrix in whiteners:  # Transposed, it has the layout LAPACK works on in place.
+            if lapack.dpotrf(matrix.T, overwrite_a=True)[1]:
+                raise SingularError
+            lapack.dtrtri(matrix.T, overwrite_c=True)
+        return FullCovariance(matrices, whiteners)
+
+    @property
+    def variances(self) -> Array:
+        return self.matrices.diagonal(axis1=1, axis2=2)
+
+    @cached_property
+    def log_dets(self) -> Array:
+        return -2 * np.log(self.whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
+
+    @cached_property
+    def precisions(self) -> Array:
+        return self.whiteners.transpose(0, 2, 1) @ self.whiteners
+
+    def dense(self) -> Array:
+        return self.matrices
+
+    def select(self, columns: Array) -> "Covariance":
+        return factorise(Dense(self.matrices).select(columns))
+
+    def distances(self, rows: Array, means: Array, scale: float, offsets: Array) -> Array | None:
+        if len(self.whiteners) < len(means):  # Whiten once; what remains is Euclidean.
+            origin, whitener = means[0], self.whiteners[0]
+            white = project(rows, origin, whitener).T
+            unit = DiagonalCovariance(np.ones((1, len(origin))))
+            return unit.distances(white, (means - origin) @ whitener.T, scale, offsets)
+        out = np.empty((len(means), len(rows)))
+        return out if full_distances(rows, means, self.whiteners, scale, offsets, out) else None
+
+    def marginal_distances(self, rows: Array, means: Array) -> tuple[Array | None, Array]:
+        rows = np.ascontiguousarray(rows)
+        filled, log_dets = np.empty_like(rows), np.empty((len(self.matrices), len(rows)))
+        squared, zeros = np.empty((len(means), len(rows))), np.zeros(len(means))
+        if len(self.matrices) < len(means):
+            # One filling serves every mean: the distance to each is less by a quadratic form.
+            origin = means.mean(axis=0)
+            slopes = self.solve(means - origin)
+            impute(rows, origin, self.precisions[0], slopes, filled, log_dets[0], squared)
+            whole = self.distances(filled, means, 1.0, zeros)
+            return None if whole is None else (whole - squared).clip(0), log_dets + self.log_dets
+        for c, mean in enumerate(means):
+            one = slice(c, c + 1)
+            impute(rows, mean, self.precisions[c], means[:0], filled, log_dets[c], squared[:0])
+            if not full_distances(
+                filled, means[one], self.whiteners[one], 1.0, zeros, squared[one]
+            ):
+                return None, log_dets
+        return squared, log_dets + self.log_dets[:, None]
+
+    def solve(self, vectors: Array) -> Array:
+        return vectors @ self.whiteners[0].T @ self.whiteners[0]
+
+    def draw(self, index: int, n: int, random: np.random.Generator) -> Array:
+        root = np.linalg.cholesky(self.matrices[index])
+        return random.standard_normal((n, len(root))) @ root.T
+
+
+@dataclass(frozen=True)
+class LowRankCovariance:
+    """Diagonal plus F'F, handled through Woodbury's identity."""
+
+    base: DiagonalCovariance
+    factors: tuple[Array, ...]
+
+    @cached_property
+    def _woodbury(self) -> tuple[list[Array], Array]:
+        """For each matrix V, where its inverse is the base's less V'V; and the log-determinants."""
+        corrections, log_dets = [], self.base.log_dets.copy()
+        for index, (factor, whitener) in enumerate(
+            zip(self.factors, self.base.whiteners, strict=True)
+        ):
+            white = factor * whitener
+            root = np.linalg.cholesky(np.eye(len(white)) + white @ white.T)
+            corrections.append(np.linalg.inv(root) @ (white * whitener))
+            log_dets[index] += 2 * np.log(root.diagonal()).sum()
+        return corrections, log_dets
+
+    @property
+    def corrections(self) -> list[Array]:
+        return self._woodbury[0]
+
+    @property
+    def log_dets(self) -> Array:
+        return self._woodbury[1]
+
+    @property
+    def variances(self) -> Array:
+        return self.base.variances + Thin(self.factors).diagonals()
+
+    def dense(self) -> Array:
+        return Thin(self.factors).dense() + self.base.dense()
+
+    def select(self, columns: Array) -> "Covariance":
+        core = Thin(tuple(factor[:, columns] for factor in self.factors))
+        return factorise(core, self.base.variances.take(columns, axis=1))
+
+    def distances(self, rows: Array, means: Array, scale: float, offsets: Array) -> Array | None:
+        squared = self.base.distances(rows, means, 1.0, np.zeros(len(means)))
+        if squared is None:
+            return None
+        if len(self.factors) < len(means):
+            along, centres = (project(x, means[0], self.corrections[0]) for x in (rows, means))
+            for line, centre in zip(squared, centres.T, strict=True):
+                line -= ((along - centre[:, None]) ** 2).sum(axis=0)
+        else:
+            for line, mean, correction in zip(squared, means, self.corrections, strict=True):
+                line -= (project(rows, mean, correction) ** 2).sum(axis=0)
+        return squared.clip(0) * scale + offsets[:, None]
+
+    def marginal_distances(self, rows: Array, means: Array) -> tuple[Array | None, Array]:
+        squared, log_dets = np.empty((2, len(means), len(rows)))
+        patterns: dict[bytes, list[int]] = {}
+        for i, observed in enumerate(rows == rows):
+            patterns.setdefault(observed.tobytes(), []).append(i)
+        for pattern, members in patterns.items():
+            columns = np.flatnonzero(np.frombuffer(pattern, bool))
+            marginal, centres = self.select(columns), means.take(columns, axis=1)
+            part = marginal.distances(
+                rows[members].take(columns, axis=1), centres, 1.0, np.zeros(len(means))
+            )
+            if part is None:
+                return None, log_dets
+            squared[:, members], log_dets[:, members] = part, marginal.log_dets[:, None]
+        return squared, log_dets
+
+    def solve(self, vectors: Array) -> Array:
+        correction = self.corrections[0]
+        return self.base.solve(vectors) - vectors @ correction.T @ correction
+
+    def draw(self, index: int, n: int, random: np.random.Generator) -> Array:
+        factor = self.factors[index]
+        shared = random.standard_normal((n, len(factor))) @ factor
+        return self.base.draw(index, n, random) + shared
+
+
+Covariance = DiagonalCovariance | FullCovariance | LowRankCovariance
+
+
+def factorise(core: Scatter, ridge: Array | None = None) -> Covariance:
+    """The covariances core + diag(ridge), in the cheapest form that holds them."""
+    width = core.diagonals().shape[1]
+    if isinstance(core, Dense) and width:
+        if ridge is None:
+            return FullCovariance.of(core.values)
+        matrices = core.values.copy()
+        matrices.reshape(len(core), -1)[:, :: width + 1] += ridge
+        return FullCovariance.of(matrices)
+    variances = core.diagonals() if isinstance(core, Diagonal) else np.zeros((len(core), width))
+    base = DiagonalCovariance(
+        np.ascontiguousarray(variances if ridge is None else variances + ridge)
+    )
+    if not (base.variances > 0).all():
+        raise SingularError
+    return LowRankCovariance(base, core.factors) if isinstance(core, Thin) else base

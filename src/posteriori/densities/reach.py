@@ -1,0 +1,52 @@
+"""How far the training data reach, and the background that takes over beyond it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from posteriori.densities.textbook import rounding
+from posteriori.kernels.bayes import add_background
+from posteriori.kernels.compiler import Array
+from posteriori.kernels.distances import diagonal_distances
+from posteriori.statistics.moments import Moments
+from posteriori.statistics.scatter import reciprocal
+
+# The background's odds are (distance / (EVEN_AT * radius)) ** STEEPNESS: 1 in 6,561 at the edge
+# of the data, and 15,000 to 1 at ten times its radius.
+EVEN_AT = 3.0
+STEEPNESS = 8
+ODDS_RANGE = 1e70  # Of the squared ratio, so that the odds stay finite and above 0.
+
+
+@dataclass(frozen=True)
+class Reach:
+    """`radius` is the largest training distance from the mean, over standardised columns."""
+
+    moments: Moments  # Of all rows as one group, diagonal.
+    radius: float = 0.0
+
+    @cached_property
+    def standard(self) -> tuple[Array, Array]:
+        """Each column's mean, and one over its standard deviation, or 0 where it is constant."""
+        mean, variance = self.moments.overall()
+        return mean, np.sqrt(reciprocal(variance * (variance > rounding(mean))))
+
+    def squared_distances(self, rows: Array) -> Array:
+        mean, scales = self.standard
+        out = np.empty((1, len(rows)))
+        diagonal_distances(rows, mean[None], scales[None], True, 1.0, np.zeros(1), out)
+        return out[0]
+
+    def covering(self, rows: Array, weights: Array | None) -> "Reach":
+        squared = self.squared_distances(rows)
+        farthest = squared.max(initial=0, where=True if weights is None else weights > 0)
+        return replace(self, radius=max(self.radius, float(np.sqrt(farthest))))
+
+    def fade(self, scores: Array, rows: Array) -> None:
+        """Mix the background into (classes, rows) log-likelihoods, in place."""
+        if self.radius:
+            ratios = self.squared_distances(rows) / (EVEN_AT * self.radius) ** 2
+            add_background(
+                scores, np.log(ratios.clip(1 / ODDS_RANGE, ODDS_RANGE)) * (STEEPNESS / 2)
+            )

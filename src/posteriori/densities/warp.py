@@ -1,0 +1,70 @@
+"""A monotone change of scale for each numeric column."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from posteriori.kernels.compiler import Array
+from posteriori.kernels.warp import FARTHEST, warp_rows
+from posteriori.statistics.moments import Moments, NotFiniteError, Structure, measure
+
+
+@dataclass(frozen=True)
+class Warp:
+    """gains * f((x - centres) / widths), where f is asinh if `bent` and otherwise nothing.
+
+    asinh is straight near the centre and logarithmic beyond, which tames skew and outliers.
+    """
+
+    centres: Array
+    widths: Array
+    bent: bool
+    gains: Array
+
+    @staticmethod
+    def of(rows: Array, spreads: Array, bent: bool) -> "Warp":
+        """Fitted to give these rows variance 1. `spreads` serve where the rows do not vary."""
+        ordered, counts = np.sort(rows, axis=0), (rows == rows).sum(axis=0)
+        middle = np.array([(counts - 1) // 2, counts // 2]).clip(0)
+        centres = np.nan_to_num(np.take_along_axis(ordered, middle, axis=0).mean(axis=0))
+        widths = np.nansum(np.abs(rows - centres), axis=0) / (2 * counts.clip(1))
+        varies = (widths > 0) & (spreads > 0)
+        widths = np.where(varies, widths, np.where(spreads > 0, spreads, np.abs(centres).clip(1)))
+        warp = Warp(centres, widths, bent, np.ones(len(centres)))
+        together = np.zeros(len(rows), np.int64)
+        _, variances = measure(warp(rows), together, None, 1, Structure.DIAGONAL).overall()
+        return replace(warp, gains=np.where(varies, variances, 1.0) ** -0.5)
+
+    def __call__(self, rows: Array) -> Array:
+        if rows.shape[1] != len(self.centres):  # The kernel checks no bounds.
+            raise ValueError(f"Expected {len(self.centres)} numeric columns, not {rows.shape[1]}.")
+        out = np.empty(rows.shape[::-1])
+        if not warp_rows(rows, self.centres, self.widths, self.bent, self.gains, out):
+            raise NotFiniteError
+        return out.T
+
+    def inverse(self, warped: Array) -> Array:
+        plain = warped / self.gains
+        plain = np.sinh(plain.clip(-np.log(FARTHEST), np.log(FARTHEST))) if self.bent else plain
+        return plain * self.widths + self.centres
+
+    def log_slopes(self, rows: Array) -> Array:
+        """(rows, columns): the log derivative, which turns a warped density into a plain one."""
+        plain = ((rows - self.centres) / self.widths).clip(-FARTHEST, FARTHEST)
+        return np.log(self.gains / self.widths) - self.bent * np.log1p(plain**2) / 2
+
+    def convert(self, moments: Moments, source: "Warp") -> Moments:
+        """Moments measured under `source`, as they would about be under this warp.
+
+        Each column's mean and variance move by quadrature, and correlations stay.
+        """
+        variances = moments.covariances().diagonals()
+        nodes, shares = np.polynomial.hermite_e.hermegauss(3)
+        points = [self(source.inverse(moments.means + node * variances**0.5)) for node in nodes]
+        means = points[1] + np.average(np.subtract(points, points[1]), axis=0, weights=shares)
+        moved = np.average((np.array(points) - means) ** 2, axis=0, weights=shares)
+        if moments.structure is Structure.SHARED:
+            moved = np.average(moved, axis=0, weights=moments.weights, keepdims=True)
+        stretch = np.sqrt(moved / np.where(variances > 0, variances, np.inf))
+        means = np.ascontiguousarray(means * (moments.counts > 0))
+        return replace(moments, means=means, scatter=moments.scatter.scaled(stretch))

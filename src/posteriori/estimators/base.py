@@ -1,0 +1,213 @@
+"""What every classifier does."""
+
+import os
+import warnings
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from posteriori.model import prediction, summary
+from posteriori.model.file import save_model
+from posteriori.model.model import Model, Recipe
+from posteriori.model.rule import Rule
+from posteriori.tables.batch import Array, Batch
+from posteriori.tables.memory import encode_labels, read_batch
+from posteriori.tables.schema import Schema
+from posteriori.tables.source import Source, Stream
+from posteriori.training import fitting, recipes
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """X is (rows, columns): an array, a sparse matrix or a data frame. y is (rows,).
+
+    Every classifier takes `priors`, by label or in the order of `classes_`, with the class shares
+    as the default; and `costs[true][predicted]`, which changes `predict` and no probability.
+    """
+
+    _name: ClassVar[str]  # Of the recipe, which a subclass inherits.
+    _fitted: Model | None = None
+    priors: Any
+    costs: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from these rows alone. A weight of 2 counts as the row twice."""
+        recipe, rule = self._recipe(), Rule.of(self.priors, self.costs)
+        schema = self._infer_schema(X)
+        model = fitting.fit(recipe, schema, rule, self._source(X, schema, y, sample_weight))
+        rule.check(model.classes, model.weights)
+        self._check_complete(model)
+        for name, reason in schema.reasons.items():
+            warnings.warn(f"Column {name!r} is left out: {reason}.", stacklevel=2)
+        for message in summary.warnings(model):
+            warnings.warn(message, stacklevel=2)
+        return self._adopt(model)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add these rows to what was learned. New classes may arrive, so `classes` is optional.
+
+        If it raises, the model is as it was.
+        """
+        recipe, rule, before = self._recipe(), Rule.of(self.priors, self.costs), self._fitted
+        if before:
+            self._check_columns(X, before.schema)
+        schema = before.schema if before else self._infer_schema(X)
+        source = self._source(X, schema, y, sample_weight)
+        declared = None if classes is None else encode_labels(classes)
+
+        def finish(model: Model) -> Model:
+            if declared:
+                model = model.including(declared.classes[np.unique(declared.codes)])
+            if rule.priors is not None or rule.costs is not None:
+                _ = model.priors, model.costs  # These raise if the rule does not fit the classes.
+            return model
+
+        return self._learn_more(recipe, schema, rule, source, finish)
+
+    def predict(self, X: Any) -> Array:
+        """(rows,): the most probable class, or the cheapest one when there are costs."""
+        return self._apply(_labels, X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """(rows, classes): posterior probabilities."""
+        return self._apply(prediction.posteriors, X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """(rows, classes): their logarithms, exact however small."""
+        return self._apply(prediction.log_posteriors, X)
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """(rows, classes): log prior plus log-likelihood."""
+        return self._apply(_joint, X)
+
+    def merge(self, other: "Classifier") -> Self:
+        """A new model of both models' rows."""
+        if not isinstance(other, Classifier):
+            raise ValueError(f"Only posteriori models can be merged, not a {type(other).__name__}.")
+        return copy(self)._adopt(fitting.merge(self.model_, other.model_))
+
+    def with_priors(self, priors: Any) -> Self:
+        """A new model with these priors, or the class shares for None. Nothing is refitted."""
+        return self._with_rule(
+            replace(self.model_.rule, priors=Rule.of(priors).priors), priors=priors
+        )
+
+    def with_costs(self, costs: Any) -> Self:
+        """A new model whose predictions minimise `costs[true][predicted]`."""
+        return self._with_rule(
+            replace(self.model_.rule, costs=Rule.of(None, costs).costs), costs=costs
+        )
+
+    def summary(self) -> str:
+        """What was learned, and how, in plain words."""
+        return summary.summary(self.model_)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `posteriori.load` and the command line read."""
+        save_model(self.model_, path)
+
+    @property
+    def model_(self) -> Model:
+        """The fitted statistics and settings. Their layout is not part of the public interface."""
+        if self._fitted is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
+
+    @property
+    def classes_(self) -> Array:
+        return self.model_.classes
+
+    @property
+    def class_count_(self) -> Array:
+        return self.model_.weights
+
+    @property
+    def priors_(self) -> Array:
+        return self.model_.priors
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.model_.schema.names)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self.model_.schema.named:
+            raise AttributeError("This model was fitted without column names.")
+        return np.array(self.model_.schema.names, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _infer_schema(self, X: Any) -> Schema:
+        raise NotImplementedError
+
+    def _check_complete(self, model: Model) -> None:
+        """Raise if a parameter does not suit the model, now that all its classes are known."""
+
+    def _recipe(self) -> Recipe:
+        given = {name: getattr(self, name) for name in recipes.DEFAULTS[self._name]}
+        return recipes.recipe(self._name, **given)
+
+    def _source(self, X: Any, schema: Schema, y: Any, sample_weight: Any) -> Source:
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        if len(getattr(y, "shape", ())) == 2 or (isinstance(y, list) and np.ndim(y[:1]) == 2):
+            y = column_or_1d(y, warn=True)
+        return Stream.of(read_batch(X, schema, y, sample_weight))
+
+    def _learn_more(
+        self,
+        recipe: Recipe,
+        schema: Schema,
+        rule: Rule,
+        source: Source,
+        finish: Callable[[Model], Model],
+    ) -> Self:
+        if self._fitted is None:
+            return self._adopt(finish(fitting.fit(recipe, schema, rule, source)))
+        return self._adopt(
+            finish(fitting.update(replace(self._fitted, recipe=recipe, rule=rule), source))
+        )
+
+    def _adopt(self, model: Model) -> Self:
+        self._fitted = model
+        return self
+
+    def _with_rule(self, rule: Rule, **parameter: Any) -> Self:
+        changed: Self = copy(self).set_params(**parameter)
+        return changed._adopt(self.model_.with_rule(rule))
+
+    def _check_columns(self, X: Any, schema: Schema) -> None:
+        """scikit-learn's rule: the same names in the same order. Plain arrays skip its cost."""
+        shape = getattr(X, "shape", ())
+        if schema.named or type(X) is not np.ndarray or shape[1:] != (len(schema.names),):
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=len(shape) == 2)
+
+    def _batch(self, X: Any) -> Batch:
+        schema = self.model_.schema
+        self._check_columns(X, schema)
+        return read_batch(X, schema)
+
+    def _apply(self, function: Callable[[Model, Batch], Array], X: Any) -> Array:
+        return function(self.model_, self._batch(X))
+
+
+def _labels(model: Model, batch: Batch) -> Array:
+    return model.classes[prediction.decisions(model, batch)]
+
+
+def _joint(model: Model, batch: Batch) -> Array:
+    joint = prediction.log_likelihoods(model, batch)
+    joint += model.log_priors
+    return joint

@@ -1,0 +1,1 @@
+"""Numba loops and their threading: arrays in, arrays out."""

@@ -1,0 +1,151 @@
+"""A Gaussian's missing cells, given the observed ones.
+
+With precision P and missing columns M, the missing cells have covariance inv(P[M, M]) and mean
+mu[M] - inv(P[M, M]) P[M, O] (x - mu)[O]. So each row costs a factorisation the size of its gaps,
+not of its observed part, and rows need not share a pattern.
+"""
+
+import math
+
+import numpy as np
+
+from posteriori.kernels.compiler import (
+    Array,
+    Indices,
+    Matrix,
+    OutMatrix,
+    OutStack,
+    OutVector,
+    Stack,
+    Vector,
+    kernel,
+    step,
+)
+from posteriori.kernels.lanes import NARROW, add_up, load, select, spread, store
+
+
+@step
+def _find_gaps(rows: Array, i: int, gaps: Array, filled: Array) -> int:
+    width = rows.shape[1]
+    for j in range(0, width, NARROW):
+        store(filled, (i, j), load(rows, (i, j), NARROW, width - j), width - j)
+    n_gaps = 0
+    for j in range(width):
+        gaps[np.uintp(n_gaps)] = j
+        n_gaps += math.isnan(rows[i, j])
+    return n_gaps
+
+
+@step
+def _factor(precision: Array, gaps: Array, n_gaps: int, factor: Array) -> float:
+    """P[M, M] = L D L', with 1 / D on the diagonal and L D above it. Returns log det."""
+    product, log_det = 1.0, 0.0
+    for a in range(n_gaps):
+        pivot = precision[gaps[a], gaps[a]]
+        for b in range(a):
+            value = precision[gaps[a], gaps[b]]
+            for t in range(b):
+                value -= factor[t, a] * factor[b, t]
+            factor[b, a], factor[a, b] = value, value * factor[b, b]
+            pivot -= value * factor[a, b]
+        factor[a, a] = 1.0 / pivot
+        product *= pivot
+        if not 1e-100 < product < 1e100:  # A logarithm costs more than the rest of a small row.
+            product, log_det = 1.0, log_det + math.log(product)
+    return log_det + math.log(product)
+
+
+@step
+def _forward(factor: Array, n_gaps: int, vector: Array) -> float:
+    """vector <- inv(L D) vector. Returns the quadratic form of the original in inv(P[M, M])."""
+    form = 0.0
+    for a in range(n_gaps):
+        value = vector[a]
+        for b in range(a):
+            value -= factor[b, a] * vector[b]
+        vector[a] = value * factor[a, a]
+        form += value * vector[a]
+    return form
+
+
+@step
+def _solve(factor: Array, n_gaps: int, vector: Array) -> None:
+    _forward(factor, n_gaps, vector)
+    for a in range(n_gaps - 1, 0, -1):
+        for b in range(a):
+            vector[b] -= factor[a, b] * vector[a]
+
+
+@step
+def _fill(
+    row: Array, mean: Array, precision: Array, gaps: Array, n_gaps: int, work: Array, filled: Array
+) -> None:
+    """Write the conditional mean. `work` holds the factor, then one spare line."""
+    width, pull = len(row), work[-1]
+    for a in range(n_gaps):
+        total = spread(0.0, NARROW)
+        for j in range(0, width, NARROW):
+            residual = load(row, (j,), NARROW, width - j) - load(mean, (j,), NARROW, width - j)
+            line = load(precision, (gaps[a], j), NARROW, width - j)
+            total = total + select(residual == residual, residual, 0.0) * line
+        pull[a] = add_up(total)
+    _solve(work, n_gaps, pull)
+    for a in range(n_gaps):
+        filled[gaps[a]] = mean[gaps[a]] - pull[a]
+
+
+@kernel
+def impute(
+    rows: Matrix,
+    mean: Vector,
+    precision: Matrix,
+    slopes: Matrix,
+    filled: OutMatrix,
+    log_dets: OutVector,
+    forms: OutMatrix,
+) -> None:
+    """Fill gaps with their conditional mean, which gives the marginal's Mahalanobis distance.
+
+    Also gives log det P[M, M], and slopes[c, M]' inv(P[M, M]) slopes[c, M] as forms[c].
+    """
+    n_rows, width = rows.shape
+    gaps, work = np.empty(width, np.uintp), np.empty((width + 1, width))
+    line = work[width]
+    for i in range(n_rows):
+        n_gaps = _find_gaps(rows, i, gaps, filled)
+        log_dets[i] = _factor(precision, gaps, n_gaps, work)
+        _fill(rows[i], mean, precision, gaps, n_gaps, work, filled[i])
+        for c in range(len(slopes)):
+            for a in range(n_gaps):
+                line[a] = slopes[c, gaps[a]]
+            forms[c, i] = _forward(work, n_gaps, line)
+
+
+@kernel
+def expect(
+    rows: Matrix,
+    groups: Indices,
+    weights: Vector,
+    means: Matrix,
+    precisions: Stack,
+    filled: OutMatrix,
+    doubt: OutStack,
+) -> None:
+    """The E-step: fill gaps, and add their weighted conditional covariance to doubt[group].
+
+    Stacks of one matrix serve every group.
+    """
+    n_rows, width = rows.shape
+    gaps, work = np.empty(width, np.uintp), np.empty((width + 1, width))
+    line = work[width]
+    for i in range(n_rows):
+        g = min(groups[i], len(precisions) - 1)
+        n_gaps = _find_gaps(rows, i, gaps, filled)
+        _factor(precisions[g], gaps, n_gaps, work)
+        _fill(rows[i], means[groups[i]], precisions[g], gaps, n_gaps, work, filled[i])
+        for a in range(n_gaps):
+            for b in range(n_gaps):
+                line[b] = a == b
+            _solve(work, n_gaps, line)
+            for b in range(n_gaps):
+                doubt[g, gaps[a], gaps[b]] += line[b] * (weights[i] if len(weights) else 1.0)

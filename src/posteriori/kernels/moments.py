@@ -1,0 +1,199 @@
+"""One pass from rows to each group's counts, means and centred scatter.
+
+Rows are sorted into groups a chunk at a time. Each block of a group is centred on its own mean
+and joined to the running totals by the pairwise update of Chan, Golub and LeVeque, so nothing
+cancels however far the data lie from zero, and a constant column has exactly no scatter.
+"""
+
+import math
+
+import numpy as np
+
+from posteriori.kernels.compiler import (
+    Array,
+    Indices,
+    OutIndices,
+    OutMatrix,
+    OutStack,
+    Rows,
+    Vector,
+    kernel,
+    step,
+)
+from posteriori.kernels.lanes import (
+    NARROW,
+    every,
+    load,
+    prefetch,
+    select,
+    spread,
+    sqrt,
+    store,
+    transpose,
+)
+from posteriori.kernels.tiles import scratch
+
+_BLOCK = 128
+
+
+@step
+def _sort(groups: Array, weights: Array, start: int, stop: int, ends: Array, order: Array) -> None:
+    """List rows in `order` by group, leaving out weight 0. Group g ends at ends[g]."""
+    weighted = len(weights) > 0
+    for g in range(len(ends)):
+        ends[g] = 0
+    for i in range(np.uintp(start), np.uintp(stop)):
+        if not weighted or weights[i] > 0:
+            ends[np.uintp(groups[i])] += 1
+    total = 0
+    for g in range(len(ends)):
+        ends[g], total = total, total + ends[g]
+    for i in range(np.uintp(start), np.uintp(stop)):
+        if not weighted or weights[i] > 0:
+            group = np.uintp(groups[i])
+            order[np.uintp(ends[group])] = i
+            ends[group] += 1
+
+
+@step
+def _gather(rows: Array, order: Array, first: int, count: int, tile: Array) -> None:
+    width = rows.shape[1]
+    if rows.strides[1] == 8:
+        for r in range(count):
+            i, ahead = order[np.uintp(first + r)], order[np.uintp(first + r + 8)]
+            for j in range(0, width, NARROW):
+                prefetch(rows, (ahead, j))
+                store(tile, (r, j), load(rows, (i, j), NARROW, width - j), NARROW)
+    else:
+        for j in range(width):
+            for r in range(count):
+                tile[r, j] = rows[order[np.uintp(first + r)], j]
+
+
+@step
+def _centre(tile: Array, count: int, weights: Array, counts: Array, means: Array, g: int) -> bool:
+    """Update group g's counts and means, and leave rows whose products are the added scatter.
+
+    These are the block's weighted residuals, 0 where missing, and one for the move of the mean.
+    `weights` holds each row's weight, then its square root. Returns whether no cell is missing.
+    """
+    width = means.shape[1]
+    for j in range(width):
+        if counts[g, j] == 0:
+            for r in range(count):
+                if not math.isnan(tile[r, j]):
+                    means[g, j] = tile[r, j]
+                    break
+    present = spread(1.0, NARROW)
+    for j in range(0, width, NARROW):
+        mean, before = (
+            load(means, (g, j), NARROW, width - j),
+            load(counts, (g, j), NARROW, width - j),
+        )
+        added = total = spread(0.0, NARROW)
+        for r in range(count):
+            x = load(tile, (r, j), NARROW, NARROW)
+            present = select(x == x, present, 0.0)
+            added = select(x == x, added + weights[0, r], added)
+            total = select(x == x, total + (x - mean) * weights[0, r], total)
+        move = select(added > 0.0, total / added, 0.0)
+        for r in range(count):
+            x = load(tile, (r, j), NARROW, NARROW)
+            store(tile, (r, j), select(x == x, (x - mean - move) * weights[1, r], 0.0), NARROW)
+        share = select(added > 0.0, added / (before + added), 0.0)
+        store(tile, (count, j), move * sqrt(before * share), NARROW)
+        store(means, (g, j), mean + move * share, width - j)
+        store(counts, (g, j), before + added, width - j)
+    return bool(every(present == 1.0))
+
+
+@step
+def _add_squares(tile: Array, count: int, scatter: Array, g: int) -> None:
+    width = scatter.shape[2]
+    for j in range(0, width, NARROW):
+        total = spread(0.0, NARROW)
+        for r in range(count):
+            x = load(tile, (r, j), NARROW, NARROW)
+            total = total + x * x
+        store(scatter, (g, 0, j), load(scatter, (g, 0, j), NARROW, width - j) + total, width - j)
+
+
+@step
+def _add_products(tile: Array, count: int, scatter: Array, g: int) -> None:
+    """Add tile' tile to the lower triangle, four rows by one set of lanes at a time."""
+    width = scatter.shape[2]
+    for j in range(0, width, NARROW):
+        for i in range(j, width, 4):
+            p = q = s = t = spread(0.0, NARROW)
+            for r in range(count):
+                x = load(tile, (r, j), NARROW, NARROW)
+                p = p + x * tile[r, np.uintp(i)]
+                q = q + x * tile[r, np.uintp(i + 1)]
+                s = s + x * tile[r, np.uintp(i + 2)]
+                t = t + x * tile[r, np.uintp(i + 3)]
+            sums = (p, q, s, t)
+            for line in range(min(4, width - i)):
+                at = (g, i + line, j)
+                store(scatter, at, load(scatter, at, NARROW, width - j) + sums[line], width - j)
+
+
+@step
+def _mirror(matrix: Array) -> None:
+    width = len(matrix)
+    for top in range(0, width, 8):
+        done = top if top + 8 <= width else 0
+        for j in range(0, done, 8):
+            transpose(matrix, (top, j), matrix, (j, top))
+        for i in range(top, min(top + 8, width)):
+            for j in range(done, i):
+                matrix[j, i] = matrix[i, j]
+
+
+@kernel
+def accumulate(
+    rows: Rows,
+    groups: Indices,
+    weights: Vector,
+    sizes: OutIndices,
+    counts: OutMatrix,
+    means: OutMatrix,
+    scatter: OutStack,
+) -> bool:
+    """Add rows to the running totals, skipping NaN cells. Returns whether there were none.
+
+    `scatter` is (groups, columns, columns), with 1 in the first place to pool the groups, or 1 in
+    the second to keep only diagonals.
+    """
+    n_rows, width = rows.shape
+    n_groups = len(counts)
+    chunk = min(n_rows + 1, _BLOCK * max(n_groups, 16))
+    ends, order = np.empty(n_groups, np.int64), np.empty(chunk + 8, np.uintp)
+    block = _BLOCK if scatter.shape[1] > 1 or width < 64 else _BLOCK // 4
+    # One spare cache line a row keeps wide tiles from mapping onto the same cache sets.
+    tile = scratch(block + 1, -(-width // NARROW) * NARROW + (8 if width > 32 else 0))
+    scales = scratch(2, block)
+    for r in range(block + 1):
+        for j in range(width, tile.shape[1]):
+            tile[r, j] = 0.0
+    for r in range(block):
+        scales[0, r] = scales[1, r] = 1.0
+    complete = True
+    for start in range(0, n_rows, chunk):
+        _sort(groups, weights, start, min(start + chunk, n_rows), ends, order)
+        for g in range(n_groups):
+            for first in range(ends[g - 1] if g else 0, ends[g], block):
+                count = min(block, ends[g] - first)
+                _gather(rows, order, first, count, tile)
+                for r in range(count if len(weights) else 0):
+                    scales[0, r] = weights[order[first + r]]
+                    scales[1, r] = math.sqrt(scales[0, r])
+                sizes[g] += count
+                complete &= _centre(tile, count, scales, counts, means, g)
+                if scatter.shape[1] == 1:
+                    _add_squares(tile, count + 1, scatter, min(g, len(scatter) - 1))
+                else:
+                    _add_products(tile, count + 1, scatter, min(g, len(scatter) - 1))
+    if scatter.shape[1] > 1:
+        for g in range(len(scatter)):
+            _mirror(scatter[g])
+    return complete

@@ -1,0 +1,88 @@
+"""Spreading blocks of rows over threads.
+
+Kernels release the GIL and run on a plain pool. Numba's own threading layers are avoided: each
+is unsafe either under fork or under calls from several threads.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_chosen: int | None = None
+_this_thread = threading.local()
+
+
+def set_threads(n: int | None) -> None:
+    """Use at most `n` threads. None restores the default: `OMP_NUM_THREADS`, else every core.
+
+    >>> set_threads(1)
+    >>> set_threads(None)
+    """
+    global _chosen
+    if n is not None and (n != int(n) or n < 1):
+        raise ValueError(f"The number of threads must be a positive integer or None, not {n!r}.")
+    _chosen = None if n is None else int(n)
+
+
+def thread_count() -> int:
+    if getattr(_this_thread, "working", False):
+        return 1
+    if _chosen:
+        return _chosen
+    # joblib and Dask share cores among their workers through this variable.
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if asked.isdecimal() and int(asked) > 0:
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def spans(n_rows: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` rows; one empty slice when there are no rows."""
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows or 1, size)]
+
+
+def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`work` on every item, with the results in order. Nested calls stay on their thread."""
+    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if not helpers:
+        return [work(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    pending = list(reversed(range(len(items))))
+
+    def drain() -> None:
+        _this_thread.working = True
+        try:
+            while True:
+                try:
+                    index = pending.pop()
+                except IndexError:
+                    return
+                results[index] = work(items[index])
+        finally:
+            pending.clear()  # After an error or Ctrl-C the other threads stop too.
+            _this_thread.working = False
+
+    futures = [_pool().submit(drain) for _ in range(helpers)]
+    try:
+        drain()
+    finally:
+        started = [future for future in futures if not future.cancel()]
+        wait(started)
+    for future in started:
+        future.result()
+    return results
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(256, "posteriori")  # Threads start only when they are needed.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits no threads.

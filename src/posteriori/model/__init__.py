@@ -1,0 +1,1 @@
+"""A schema, class densities and Bayes' rule; and the file that holds them."""

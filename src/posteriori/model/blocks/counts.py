@@ -1,0 +1,199 @@
+"""The numeric columns as counts or as yes-or-no events: the textbook discrete naive Bayes."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from posteriori.densities.discrete import CountScorer, log_shares
+from posteriori.model.blocks.base import Block, Scorer, counted
+from posteriori.statistics.counts import Cells, blocks_of, tally
+from posteriori.statistics.expectation import Guess
+from posteriori.statistics.moments import NotFiniteError
+from posteriori.statistics.scatter import reciprocal, spaced
+from posteriori.tables.batch import Array, Batch
+from posteriori.tables.numbers import Sparse
+from posteriori.tables.schema import Schema
+
+
+def _rows(batch: Batch) -> Any:
+    return batch.numeric.matrix if isinstance(batch.numeric, Sparse) else batch.numeric
+
+
+def _nothing() -> Array:
+    return np.empty((0, 0))
+
+
+@dataclass(frozen=True)
+class MultinomialBlock(Block):
+    """With `complement`, a class is scored by how badly all the others fit (Rennie et al. 2003)."""
+
+    alpha: float | Array
+    complement: bool = False
+    norm: bool = False
+    counts: Array = field(default_factory=_nothing)  # (classes, columns)
+
+    def summarise(self, batch: Batch, groups: Array, n_classes: int, guess: Guess | None) -> Self:
+        rows, weights = _rows(batch), batch.weights
+        counts = np.zeros((n_classes, rows.shape[1]))
+        for span in blocks_of(rows):
+            cells = _checked_counts(Cells(rows, span))
+            cells.add_to(
+                counts, cells.values, groups[span], None if weights is None else weights[span]
+            )
+        return replace(self, counts=counts)
+
+    def placed(self, index: Array, n_classes: int) -> Self:
+        return replace(self, counts=spaced(self.counts, index, n_classes))
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, counts=self.counts + other.counts)
+
+    @cached_property
+    def log_probabilities(self) -> Array:
+        """(classes, columns): what one count adds to a class's score."""
+        if not self.complement:
+            return log_shares(self.counts, self.alpha)
+        others = log_shares((self.counts.sum(axis=0) - self.counts).clip(0), self.alpha)
+        # Without smoothing, a word that no other class uses is all but infinite evidence.
+        others = others.clip(np.log(np.finfo(float).tiny))
+        return -others * reciprocal(-others.sum(axis=1, keepdims=True)) if self.norm else -others
+
+    @cached_property
+    def _score(self) -> CountScorer:
+        return CountScorer(self.log_probabilities)
+
+    def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
+        rows, score = _rows(batch), self._score
+        return lambda span: score(cells := _checked_counts(Cells(rows, span)), cells.values)
+
+    @property
+    def effort(self) -> int:
+        return len(self.counts) + min(self.counts.shape[1] // 2, 64)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.counts.size - len(self.counts)
+
+    def describe(self, schema: Schema, classes: Array) -> list[str]:
+        whose = "the other classes' share" if self.complement else "each class's share"
+        return [f"{counted(self.counts.shape[1], 'column')} of counts: {whose} of each."]
+
+
+def _checked_counts(cells: Cells) -> Cells:
+    lowest = cells.values.min(initial=0)
+    if np.isnan(lowest):
+        raise ValueError(
+            "Input X contains NaN, and a missing count has no meaning. Use 0 for none."
+        )
+    if lowest == -np.inf or cells.values.max(initial=0) == np.inf:
+        raise NotFiniteError
+    if lowest < 0:
+        raise ValueError(f"Negative values in data, such as {lowest}, cannot be counts.")
+    return cells
+
+
+@dataclass(frozen=True)
+class BernoulliBlock(Block):
+    """A cell above `binarize` is a yes. Without it, cells are taken to be 0 or 1 already."""
+
+    alpha: float | Array
+    binarize: float | None
+    counts: Array = field(default_factory=_nothing)  # (classes, columns): the weight of yeses
+    trials: Array = field(default_factory=_nothing)  # Of observed cells; one column if no gaps.
+
+    def summarise(self, batch: Batch, groups: Array, n_classes: int, guess: Guess | None) -> Self:
+        rows, weights = _rows(batch), batch.weights
+        counts, gaps = np.zeros((n_classes, rows.shape[1])), None
+        for span in blocks_of(rows):
+            cells, weight = Cells(rows, span), None if weights is None else weights[span]
+            yeses, missing = self._events(cells)
+            cells.add_to(counts, yeses, groups[span], weight)
+            if missing is not None:
+                gaps = np.zeros_like(counts) if gaps is None else gaps
+                cells.add_to(gaps, missing, groups[span], weight)
+        trials = tally(groups, weights, n_classes)[1][:, None]
+        return replace(self, counts=counts, trials=trials if gaps is None else trials - gaps)
+
+    def _events(self, cells: Cells) -> tuple[Array, Array | None]:
+        """1 for each yes; and 1 for each missing cell, if there is any."""
+        values, missing = cells.values, None
+        if not np.isfinite(values.sum()):
+            if np.isinf(values).any():
+                raise NotFiniteError
+            missing = np.isnan(values).astype(np.float64)
+        if self.binarize is not None:
+            if cells.sparse and self.binarize < 0:
+                raise ValueError("A negative binarize would make every cell of a sparse X a yes.")
+            return (values > self.binarize).astype(np.float64), missing
+        values = values if missing is None else np.nan_to_num(values)
+        if values.min(initial=0) < 0 or values.max(initial=0) > 1:
+            raise ValueError("With binarize=None every cell must lie from 0 to 1. Set a threshold.")
+        return values, missing
+
+    def placed(self, index: Array, n_classes: int) -> Self:
+        counts, trials = (spaced(each, index, n_classes) for each in (self.counts, self.trials))
+        return replace(self, counts=counts, trials=trials)
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, counts=self.counts + other.counts, trials=self.trials + other.trials)
+
+    @cached_property
+    def log_outcomes(self) -> tuple[Array, Array]:
+        """The (classes, columns) log-probabilities of a yes and of a no."""
+        yes, no = self.counts + self.alpha, (self.trials - self.counts).clip(0) + self.alpha
+        if not np.all(self.alpha):
+            unknown = yes + no == 0
+            yes, no = yes + unknown, no + unknown
+        with np.errstate(divide="ignore"):
+            totals = np.log(yes + no if not np.all(self.alpha) else self.trials + 2 * self.alpha)
+            return np.log(yes) - totals, np.log(no) - totals
+
+    @property
+    def log_probabilities(self) -> Array:
+        return self.log_outcomes[0]
+
+    @cached_property
+    def _scorers(self) -> list["_Switches"]:
+        """One for the log-likelihood and, without smoothing, one that counts impossible cells."""
+        yes, no = self.log_outcomes
+        if np.all(self.alpha):
+            return [_Switches(yes, no)]
+        finite = (np.where(np.isinf(table), 0.0, table) for table in (yes, no))
+        return [_Switches(*finite), _Switches(np.isinf(yes) * 1.0, np.isinf(no) * 1.0)]
+
+    def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
+        rows, scorers = _rows(batch), self._scorers
+
+        def score(span: slice) -> Array:
+            cells = Cells(rows, span)
+            events = self._events(cells)
+            scores, *impossible = (each(cells, *events) for each in scorers)
+            return np.where(impossible[0] > 0, -np.inf, scores) if impossible else scores
+
+        return score
+
+    @property
+    def effort(self) -> int:
+        return len(self.counts) + min(self.counts.shape[1] // 2, 64)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.counts.size
+
+    def describe(self, schema: Schema, classes: Array) -> list[str]:
+        return [f"{counted(self.counts.shape[1], 'yes-or-no column')}: each class's rate of yes."]
+
+
+class _Switches:
+    """Starts from a row of all noes, so that sparse rows cost only their stored cells."""
+
+    def __init__(self, yes: Array, no: Array) -> None:
+        self._base = no.sum(axis=1, keepdims=True)
+        self._yes, self._no = CountScorer(yes - no), CountScorer(no)
+
+    def __call__(self, cells: Cells, yeses: Array, missing: Array | None) -> Array:
+        scores = self._yes(cells, yeses)
+        scores += self._base
+        return scores if missing is None else scores - self._no(cells, missing)

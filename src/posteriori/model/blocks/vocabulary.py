@@ -1,0 +1,43 @@
+"""Counts by class over levels or words that grow as rows arrive."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from posteriori.densities.discrete import log_shares
+from posteriori.statistics.scatter import reciprocal, spaced
+from posteriori.tables.batch import Array
+from posteriori.tables.levels import unite
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    levels: Array  # Sorted, and each seen at least once.
+    counts: Array  # (classes, levels)
+
+    @staticmethod
+    def of(levels: Array, counts: Array) -> "Frequencies":
+        used = np.flatnonzero(counts.any(axis=0))
+        used = used[np.argsort(levels[used])]
+        return Frequencies(levels[used], counts.take(used, axis=1))
+
+    def placed(self, index: Array, n_classes: int) -> "Frequencies":
+        return Frequencies(self.levels, spaced(self.counts, index, n_classes))
+
+    def __add__(self, other: "Frequencies") -> "Frequencies":
+        levels, ours, theirs = unite(self.levels, other.levels)
+        counts = np.zeros((len(self.counts), len(levels)))
+        counts[:, ours] = self.counts
+        np.add.at(counts.T, theirs, other.counts.T)
+        return Frequencies(levels, counts)
+
+    def log_probabilities(self, alpha: float, toward_overall: bool = False) -> Array:
+        """With `alpha` pseudo-counts a level, shared evenly or as the levels occur overall."""
+        if not toward_overall:
+            return log_shares(self.counts, alpha)
+        overall = self.counts.sum(axis=0)
+        return log_shares(self.counts, alpha * len(overall) * overall * reciprocal(overall.sum()))
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.counts) * max(len(self.levels) - 1, 0)

@@ -1,0 +1,109 @@
+"""Applying a model to a batch, a cache-sized span of rows at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from posteriori.kernels import bayes
+from posteriori.kernels.compiler import as_rows
+from posteriori.kernels.threads import in_parallel, spans
+from posteriori.model.blocks.base import Scorer
+from posteriori.model.errors import explain_not_finite
+from posteriori.model.model import Model
+from posteriori.statistics.moments import NotFiniteError
+from posteriori.tables.batch import Array, Batch
+
+
+def posteriors(model: Model, batch: Batch) -> Array:
+    """(rows, classes)."""
+    return _apply_rule(model, batch, bayes.posteriors, np.empty((len(batch), len(model.classes))))
+
+
+def log_posteriors(model: Model, batch: Batch) -> Array:
+    """(rows, classes), exact however small the probabilities."""
+    out = np.empty((len(batch), len(model.classes)))
+    return _apply_rule(model, batch, bayes.log_posteriors, out)
+
+
+def log_likelihoods(model: Model, batch: Batch) -> Array:
+    """(rows, classes). Adding `model.log_priors` gives the joint log-probabilities."""
+    return by_rows(model, batch, scorer(model, batch), len(model.classes))
+
+
+def decisions(model: Model, batch: Batch) -> Array:
+    """(rows,): the position of the class with the least expected cost."""
+    out = np.empty(len(batch), np.int64)
+    if model.costs is None:
+        return _apply_rule(model, batch, bayes.most_probable, out)
+
+    def cheapest(scores: Array, log_priors: Array, chosen: Array) -> None:
+        probabilities = np.empty(scores.shape[::-1])
+        bayes.posteriors(scores, log_priors, probabilities)
+        chosen[:] = decide(model, probabilities)
+
+    return _apply_rule(model, batch, cheapest, out)
+
+
+def decide(model: Model, probabilities: Array) -> Array:
+    """As `decisions`, from (rows, classes) posteriors."""
+    if model.costs is None:
+        return probabilities.argmax(axis=1)
+    expected = probabilities @ model.costs
+    expected[:, model.weights == 0] = np.inf
+    return expected.argmin(axis=1)
+
+
+def typicality(model: Model, batch: Batch) -> Array:
+    """(rows,): the chance that a row of the best-fitting class would look at least this odd."""
+    present, calibration = model.weights > 0, model.tuning and model.tuning.calibration
+    if not calibration:
+        return by_rows(model, batch, model.blocks[0].typicality(batch, present))
+    surprise = surprise_scorer(model, batch)
+    return by_rows(model, batch, lambda span: calibration.p_values(surprise(span)))
+
+
+def surprise_scorer(model: Model, batch: Batch) -> Scorer:
+    """The largest z-score among the blocks."""
+    surprises = [block.surprise(batch, model.weights > 0) for block in model.portrait]
+    return lambda span: np.max([surprise(span) for surprise in surprises], axis=0)
+
+
+def scorer(model: Model, batch: Batch, relative: bool = False) -> Scorer:
+    """The sum of the blocks' log-likelihoods, with the background mixed in."""
+    first, *others = [block.scorer(batch, relative) for block in model.scored]
+    reach = model.tuning and model.tuning.reach
+    if not others and not reach:
+        return first
+
+    def score(span: slice) -> Array:
+        scores = first(span)
+        for other in others:
+            scores += other(span)
+        if reach:
+            reach.fade(scores, as_rows(batch.numeric[span]))
+        return scores
+
+    return score
+
+
+def by_rows(model: Model, batch: Batch, score: Scorer, width: int | None = None) -> Array:
+    """Gather a scorer's (width, rows) results as (rows, width), or its (rows,) ones as they are."""
+    out = np.empty(len(batch) if width is None else (width, len(batch)))
+    _each_span(model, batch, lambda span: np.copyto(out[..., span], score(span)))
+    return out.T
+
+
+def _apply_rule(
+    model: Model, batch: Batch, rule: Callable[[Array, Array, Array], None], out: Array
+) -> Array:
+    score, log_priors = scorer(model, batch, relative=True), model.log_priors
+    _each_span(model, batch, lambda span: rule(score(span), log_priors, out[span]))
+    return out
+
+
+def _each_span(model: Model, batch: Batch, work: Callable[[slice], Any]) -> None:
+    try:
+        in_parallel(work, spans(len(batch), model.span))
+    except NotFiniteError:
+        raise explain_not_finite(model.schema, batch) from None

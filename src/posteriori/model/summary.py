@@ -1,0 +1,80 @@
+"""A model in plain words."""
+
+from posteriori.model.blocks.base import counted, listing
+from posteriori.model.model import Model
+from posteriori.tables.schema import Kind, Schema
+
+_FEW_ROWS = 5
+_MOST_CLASSES = 50
+
+
+def summary(model: Model) -> str:
+    """Names and labels are quoted, so control characters in them cannot reach a terminal."""
+    target = f" of {model.schema.target!r}" if model.schema.target else ""
+    classes, rows = counted(len(model.classes), "class"), counted(int(model.sizes.sum()), "row")
+    sections = [
+        [f"{model.recipe.name}: {classes}{target}, {rows}, {n_parameters(model):,} parameters"],
+        _class_table(model),
+        describe_columns(model.schema),
+        _method(model),
+        [f"Warning: {warning}" for warning in warnings(model)],
+    ]
+    few = model.classes[(model.sizes > 0) & (model.sizes < _FEW_ROWS)]
+    if len(few):
+        sections[-1].append(
+            f"Under {_FEW_ROWS} rows, so the model reveals them: "
+            f"class {listing(few, _MOST_CLASSES)}."
+        )
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def n_parameters(model: Model) -> int:
+    """Means, covariances and shares, with the priors when they were estimated."""
+    priors = len(model.classes) - 1 if model.rule.priors is None else 0
+    return priors + sum(block.n_parameters for block in model.scored)
+
+
+def warnings(model: Model) -> list[str]:
+    """What the data forced on the model. This derives its densities."""
+    return [line for block in model.blocks for line in block.warnings(model.schema, model.classes)]
+
+
+def describe_columns(schema: Schema) -> list[str]:
+    lines = [
+        f"{kind.title()}: {listing(schema.names_of(kind), 12)}"
+        for kind in (Kind.NUMERIC, Kind.CATEGORICAL, Kind.TEXT)
+        if schema.positions(kind)
+    ]
+    ignored = schema.names_of(Kind.IGNORED)
+    return lines + [
+        f"Left out: {name!r} ({schema.reasons.get(name, 'ignored')})" for name in ignored
+    ]
+
+
+def _class_table(model: Model) -> list[str]:
+    labels = [str(label) for label in model.classes[:_MOST_CLASSES].tolist()]
+    labels = [label if label.isprintable() else repr(label) for label in labels]
+    width = max(5, *map(len, labels))
+    lines = [f"{'class':<{width}}  {'rows':>11}  {'prior':>7}"] + [
+        f"{label:<{width}}  {size:>11,}  {prior:>7.3g}"
+        for label, size, prior in zip(labels, model.sizes, model.priors, strict=False)
+    ]
+    if len(model.classes) > _MOST_CLASSES:
+        lines.append(f"and {len(model.classes) - _MOST_CLASSES:,} more")
+    return lines
+
+
+def _method(model: Model) -> list[str]:
+    lines = [line for block in model.blocks for line in block.describe(model.schema, model.classes)]
+    if model.tuning:
+        lines.insert(0, f"Chosen by held-out log loss on {counted(model.tuning.rows, 'row')}:")
+        if model.tuning.reach and model.tuning.reach.radius:
+            lines.append(
+                f"The data reach {model.tuning.reach.radius:.1f} standard deviations from their "
+                "mean. Far beyond that, probabilities return to the priors."
+            )
+    if model.rule.priors is not None:
+        lines.append("The priors were given, not estimated.")
+    if model.rule.costs is not None:
+        lines.append("Predictions minimise the given costs.")
+    return lines

@@ -1,0 +1,1 @@
+"""Moments and counts that add up: centred, unsmoothed and in float64."""

@@ -1,0 +1,62 @@
+"""Dividing each class among centres."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from posteriori.kernels.bayes import most_probable
+from posteriori.kernels.compiler import UNWEIGHTED, Array
+from posteriori.kernels.counts import add_dense
+from posteriori.kernels.distances import diagonal_distances
+
+ROWS_PER_CENTRE = 8
+# The mean of fewer rows than this would come close to revealing them.
+FEWEST_ROWS = 5
+_ROUNDS = 3
+# Rounded data have exact ties. A slight preference for earlier centres settles them the same
+# way in any units.
+_TIE_BREAK = 1e-5
+
+
+def members(groups: Array, n_groups: int) -> Iterator[Array]:
+    """The rows of each group in turn."""
+    order = np.argsort(groups.astype(np.uint16 if n_groups < 2**16 else np.int64), kind="stable")
+    return iter(np.split(order, np.bincount(groups, minlength=n_groups).cumsum()[:-1]))
+
+
+def nearest(rows: Array, centres: Array) -> Array:
+    """The closest centre to each row, over its observed cells."""
+    closeness, out = np.empty((len(centres), len(rows))), np.zeros(len(rows), np.int64)
+    if len(centres) > 1:
+        zeros, ones = np.zeros(len(centres)), np.ones(centres.shape)
+        diagonal_distances(rows, centres, ones, True, -1.0, zeros, closeness)
+        most_probable(closeness, -_TIE_BREAK * np.arange(len(centres)), out)
+    return out
+
+
+def assign(rows: Array, classes: Array, centres: Array, owners: Array, n_classes: int) -> Array:
+    """The closest centre among those of each row's class. Every class owns at least one."""
+    if len(centres) == n_classes:
+        return classes
+    bounds, out = np.searchsorted(owners, np.arange(n_classes + 1)), np.empty(len(rows), np.int64)
+    for k, chosen in enumerate(members(classes, n_classes)):
+        out[chosen] = bounds[k] + nearest(rows[chosen], centres[bounds[k] : bounds[k + 1]])
+    return out
+
+
+def k_means(rows: Array, most: int, random: np.random.Generator) -> Array:
+    """At most `most` centres, each the nearest to at least `FEWEST_ROWS` of these rows."""
+    count = min(most, len(rows) // ROWS_PER_CENTRE)
+    if count < 2:
+        return np.zeros((1, rows.shape[1]))  # A lone centre takes every row, wherever it is.
+    seen = rows == rows
+    filled = rows if seen.all() else np.where(seen, rows, np.nansum(rows, 0) / seen.sum(0).clip(1))
+    centres = filled[random.choice(len(rows), count, replace=False)]
+    for _ in range(_ROUNDS):
+        closest, sums = nearest(rows, centres), np.zeros(centres.shape)
+        add_dense(filled, closest, UNWEIGHTED, sums)
+        sizes = np.bincount(closest, minlength=len(centres))
+        kept = sizes >= FEWEST_ROWS
+        centres = sums[kept] / sizes[kept, None]
+    # Dropping a centre only adds rows to the others.
+    return centres[np.bincount(nearest(rows, centres), minlength=len(centres)) >= FEWEST_ROWS]

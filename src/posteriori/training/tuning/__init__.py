@@ -1,0 +1,1 @@
+"""Choosing the settings of BayesClassifier by held-out log loss."""

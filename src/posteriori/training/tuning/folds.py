@@ -1,0 +1,79 @@
+"""The tuning sample, divided into folds."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from posteriori.kernels.tempering import tempered_loss
+from posteriori.tables.batch import Array, Batch
+
+N_FOLDS = 5
+# Further folds are skipped once this many rows have been held out.
+_ENOUGH_ROWS = 3000
+_MOST_SCORES = 2**20
+# A block's weight is drawn toward ANCHOR, which decides it where held-out rows cannot: when they
+# are few, or all classified with ease.
+PENALTY, ANCHOR = 5.0, 0.3
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Held-out scores are (classes, rows), with the rows of `held` one fold after another."""
+
+    batch: Batch
+    groups: Array
+    weights: Array
+    n_classes: int
+    held: list[Array]
+
+    @staticmethod
+    def of(batch: Batch, random: np.random.Generator) -> "Folds":
+        """Stratified. A class's only row is never held out."""
+        assert batch.labels is not None
+        assert batch.weights is not None
+        groups, n_classes = batch.labels.codes, len(batch.labels.classes)
+        order = np.lexsort((random.random(len(groups)), groups))
+        order = order[np.bincount(groups)[groups[order]] > 1]
+        most = max(_MOST_SCORES // n_classes, N_FOLDS)
+        wanted = min(
+            N_FOLDS, len(order), -(-min(_ENOUGH_ROWS, most) * N_FOLDS // (len(order) or 1))
+        )
+        stride = N_FOLDS * -(-len(order) // (N_FOLDS * most))
+        return Folds(
+            batch, groups, batch.weights, n_classes, [order[f::stride] for f in range(wanted)]
+        )
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.concatenate([np.empty(0, np.int64), *self.held])
+
+    @cached_property
+    def log_priors(self) -> Array:
+        return np.log(np.bincount(self.groups, self.weights) / self.weights.sum())
+
+    @cached_property
+    def training(self) -> list[Batch]:
+        """For each fold, the sample with that fold's weights at 0."""
+        masks = (np.bincount(held, minlength=len(self.groups)) == 0 for held in self.held)
+        return [replace(self.batch, weights=self.weights * mask) for mask in masks]
+
+    @cached_property
+    def held_weights(self) -> Array:
+        return self.weights[self.rows]
+
+    @cached_property
+    def _own_cells(self) -> Array:
+        return self.groups[self.rows] * len(self.rows) + np.arange(len(self.rows))
+
+    def join(self, scores: list[Array]) -> Array:
+        return np.concatenate([np.empty((self.n_classes, 0)), *scores], axis=1)
+
+    def truths(self, scores: Array) -> Array:
+        """Each held-out row's score for its own class."""
+        return scores.take(self._own_cells)
+
+    def loss(self, scores: Array) -> float:
+        """How well these scores classify alone, at their best weight."""
+        truths, weights = self.truths(scores), self.held_weights
+        return tempered_loss(scores, truths, self.log_priors, weights, PENALTY, ANCHOR)

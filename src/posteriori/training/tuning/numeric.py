@@ -1,0 +1,151 @@
+"""Searching for views of the numeric columns: plain or bent, coarse to fine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from posteriori.densities.gaussians import Distances
+from posteriori.densities.mixture import GAUSSIAN, POOLED, Blend, Components, log_constants
+from posteriori.densities.warp import Warp
+from posteriori.kernels.compiler import Array, as_rows
+from posteriori.kernels.threads import in_parallel
+from posteriori.model.blocks.mixture import MixtureBlock
+from posteriori.statistics.clusters import ROWS_PER_CENTRE, assign, k_means, members
+from posteriori.statistics.expectation import Guess, needs_em
+from posteriori.statistics.moments import Moments, Structure, measure
+from posteriori.training.recipes import no_moments
+from posteriori.training.tuning.folds import Folds
+
+LEVELS = (1, 4, 16, 64)
+TAILS = (4.0, GAUSSIAN)
+POOLING = 2.0
+RIDGES = (0.003, 0.06, 0.6)
+# Tried for one cluster a class only: with more, they are seldom better than full covariances.
+_SIMPLE = (
+    (Structure.SHARED, POOLED, (1e-6, 0.003, 0.06, 0.6)),
+    (Structure.DIAGONAL, POOLING, (0.02,)),
+    (Structure.DIAGONAL, POOLED, (0.02,)),
+)
+# The most cells in one view's matrices, which bounds its time and its size on disk.
+_MOST_CELLS = 2**22
+_EM_ROUNDS = 2
+
+Shape = tuple[Structure, float, tuple[float, ...]]  # With its pooling, and ridges to try.
+
+
+@dataclass(frozen=True)
+class View:
+    block: MixtureBlock
+    scores: Array  # Held out: (classes, rows).
+    loss: float
+    density: float  # The held-out rows' log density under their own classes.
+
+
+def search(
+    folds: Folds, spreads: Array, n_rows: int, covariance: str, components: int | str, seed: int
+) -> tuple[MixtureBlock, list[View]]:
+    """The view with the best density, and the best classifier at each scale and level.
+
+    `spreads` are the columns' standard deviations and `n_rows` the rows, in the whole source.
+    """
+    rows = as_rows(folds.batch.numeric)
+    climb = partial(_climb, folds, rows, spreads, n_rows, covariance, components, seed)
+    found = [pair for ladder in in_parallel(climb, (False, True)) for pair in ladder]
+    return max((truest for truest, _ in found), key=_density).block, [best for _, best in found]
+
+
+def _density(view: View) -> float:
+    return view.density
+
+
+def _climb(
+    folds: Folds,
+    rows: Array,
+    spreads: Array,
+    n_rows: int,
+    covariance: str,
+    components: int | str,
+    seed: int,
+    bent: bool,
+) -> list[tuple[View, View]]:
+    warp, random = Warp.of(rows, spreads, bent), np.random.default_rng(seed)
+    warped = np.ascontiguousarray(warp(rows))
+    stretch = (
+        np.nansum(warp.log_slopes(rows[folds.rows])[:, spreads > 0], axis=1) @ folds.held_weights
+    )
+    by_class = [warped[chosen] for chosen in members(folds.groups, folds.n_classes)]
+    found: list[tuple[View, View]] = []
+    for level in _levels(components, max(map(len, by_class))):
+        each = [k_means(own, level, random) for own in by_class]
+        centres, owners = np.vstack(each), np.repeat(np.arange(len(each)), list(map(len, each)))
+        shapes = _shapes(covariance, not found, len(centres), n_rows, rows.shape[1])
+        if not shapes:
+            break
+        blank = MixtureBlock(
+            warp, Blend(0, 0, 0), level, 1.0, centres, owners, no_moments(shapes[0][0])
+        )
+        views = list(_views(folds, warped, blank, shapes))
+        truest, best = max(views, key=_density), min(views, key=lambda view: view.loss)
+        found.append((replace(truest, density=truest.density + stretch), best))
+        if len(found) > 2 and found[-3][1].loss < found[-2][1].loss < best.loss:
+            break
+    return found
+
+
+def _levels(components: int | str, largest_class: int) -> list[int]:
+    if isinstance(components, int):
+        return [components]
+    most = largest_class // ROWS_PER_CENTRE
+    return [
+        level for level, below in zip(LEVELS, (-1, *LEVELS), strict=False) if most > 1.5 * below
+    ]
+
+
+def _shapes(covariance: str, coarsest: bool, count: int, n_rows: int, width: int) -> list[Shape]:
+    """What to try with `count` components."""
+    full: Shape = (Structure.FULL, POOLING, (1e-6, *RIDGES) if coarsest else RIDGES)
+    asked = next((shape for shape in (full, *_SIMPLE) if shape[0] == covariance), None)
+    if asked:
+        cells = {Structure.FULL: count * width, Structure.SHARED: width}.get(
+            asked[0], count
+        ) * width
+        return [asked] if coarsest or cells <= _MOST_CELLS else []
+    shapes = [full] if count * width**2 <= _MOST_CELLS and n_rows > width else []
+    if coarsest:
+        affordable = min(n_rows, width) * width <= _MOST_CELLS
+        shapes += [shape for shape in _SIMPLE if affordable or shape[0] is Structure.DIAGONAL]
+    return shapes
+
+
+def _views(folds: Folds, warped: Array, blank: MixtureBlock, shapes: list[Shape]) -> Iterator[View]:
+    chosen = assign(warped, folds.groups, blank.centres, blank.owners, folds.n_classes)
+    held = [warped[rows] for rows in folds.held]
+    for structure, pooling, ridges in shapes:
+        block = replace(blank, moments=no_moments(structure))
+        found: dict[float, list[tuple[Components, Distances]]] = {ridge: [] for ridge in ridges}
+        for training, rows in zip(folds.training, held, strict=True):
+            moments = _moments(warped, chosen, training.weights, len(blank.owners), structure)
+            fitted = Components(moments, blank.owners, folds.n_classes)
+            scales = fitted.scales(pooling)
+            for ridge in ridges:
+                found[ridge].append((fitted, fitted.gaussians(scales, ridge).distances(rows)))
+        # The most smoothing comes first, so it wins where nothing can be held out.
+        for ridge in reversed(ridges):
+            pairs = found[ridge]
+            dims = [np.broadcast_to(each.dims, each.squared.shape[1]) for _, each in pairs]
+            for dof in TAILS:
+                scores = folds.join([fit.relative_densities(each, dof) for fit, each in pairs])
+                densities = folds.truths(scores) + log_constants(np.concatenate([[], *dims]), dof)
+                view = replace(block, blend=Blend(pooling, ridge, dof))
+                yield View(view, scores, folds.loss(scores), densities @ folds.held_weights)
+
+
+def _moments(
+    rows: Array, groups: Array, weights: Array | None, count: int, structure: Structure
+) -> Moments:
+    start = moments = measure(rows, groups, weights, count, structure)
+    for _ in range(_EM_ROUNDS if needs_em(start) else 0):
+        moments = replace(Guess.of(moments).moments(rows, groups, weights), complete=start.complete)
+    return moments
