@@ -1,6 +1,8 @@
 """A file's columns of text as numbers, categories and labels."""
 
+from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +20,9 @@ def cast_numbers(column: Any, notation: Notation) -> Any:
     """The column as floats if Arrow can read every cell of its text, else as it was."""
     if column.type not in (pa.string(), pa.large_string()):
         return column
+    if notation.decimal == ".":
+        with suppress(pa.ArrowInvalid):
+            return _floats(column)
     texts = pc.utf8_trim_whitespace(column)
     present = pc.invert(pc.is_in(pc.ascii_lower(texts), _MISSING_NUMBER))
     texts = texts.filter(present)
@@ -26,8 +31,7 @@ def cast_numbers(column: Any, notation: Notation) -> Any:
             return column
         texts = pc.replace_substring(texts, ",", ".")
     try:
-        texts[:8].cast(pa.float64())  # Arrow is slow to fail on a long column of words.
-        found = arrow.to_numpy(texts.cast(pa.float64()))
+        found = _floats(texts)
     except pa.ArrowInvalid:
         return column
     values = np.full(len(column), np.nan)
@@ -35,12 +39,18 @@ def cast_numbers(column: Any, notation: Notation) -> Any:
     return values
 
 
+def _floats(texts: Any) -> Array:
+    if len(texts) > 1000:  # Arrow is slow to fail on a long column of words.
+        texts[:8].cast(pa.float64())
+    return arrow.to_numpy(texts.cast(pa.float64()))
+
+
 def trimmed(column: Any, missing: frozenset[str] = frozenset()) -> tuple[Array, Array]:
-    """Codes and levels of cells as typed, apart from outer spaces."""
+    """Codes and levels of cells as typed, apart from outer spaces and how accents are stored."""
     codes, levels = factorise(column)
     if levels.dtype.kind != "O":
         return codes, levels
-    texts = [level.strip() for level in levels]
+    texts = [normalize("NFC", level.strip()) for level in levels]
     return relevel(codes, [None if text.lower() in missing else text for text in texts])
 
 

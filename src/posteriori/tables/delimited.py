@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from posteriori.tables.dialect import count_lines, sniff
-from posteriori.tables.limits import MAX_FILE_COLUMNS, MAX_LINE_BYTES, check_columns
+from posteriori.tables.limits import MAX_LINE_BYTES
 from posteriori.tables.reader import Piece
 from posteriori.tables.spelling import MISSING_NUMBER, Notation, quoted
 
@@ -35,7 +35,6 @@ class Delimited:
         layout = sniff(head)
         if layout is None:
             raise ValueError(f"{name} is empty. It needs a header line and rows of data.")
-        check_columns(len(layout.header), MAX_FILE_COLUMNS)
         self.dialect, self._skip = layout.dialect, layout.skip
         self.notation = Notation(decimal, grouped=True) if decimal else layout.notation
         self.columns = tuple(
@@ -46,7 +45,7 @@ class Delimited:
             self.notices.append(f"{name}: took line {layout.titles + 1} as the header.")
         # Each column of a block has a fixed cost, so a wide file takes larger blocks.
         cell_bytes = min(len(head) / (head.count(self.dialect.delimiter) + 1), 10)
-        wide = int(min(200 * len(self.columns), 2_500_000) * cell_bytes)
+        wide = int(min(200 * len(self.columns), 1_500_000) * cell_bytes)
         self._block_bytes = max(BLOCK_BYTES, wide)
 
     def pieces(self, wanted: Sequence[int] = ()) -> Iterator[Piece]:
@@ -75,8 +74,8 @@ class Delimited:
             for before, cells in self._records(piece):
                 if len(cells) != len(self.columns):
                     raise ValueError(
-                        f"{self._line(piece.number, before)}: found {len(cells)} cells where the "
-                        f"header has {len(self.columns)}. Add or remove cells, or put quotes "
+                        f"{self._line(piece.number, before)}: the header has {len(self.columns)} "
+                        f"cells and this row has {len(cells)}. Correct the row, or put quotes "
                         f"around a cell that contains {self.dialect.delimiter!r}."
                     ) from None
             raise ValueError(f"{self.name} cannot be read: {quoted(error)}") from None
@@ -88,6 +87,7 @@ class Delimited:
     def _parse(self, data: bytes, wanted: Sequence[int], numeric: set[int]) -> Any:
         width = len(self.columns)
         number, text = pa.float64(), pa.string()
+        nulls = _NULLS if len(wanted) < 2000 else ["", "NA"]  # Arrow indexes them for each column.
         reading = csv.ReadOptions(
             use_threads=False, block_size=len(data) + 2, column_names=list(map(str, range(width)))
         )
@@ -101,7 +101,7 @@ class Delimited:
         converting = csv.ConvertOptions(
             check_utf8=False,
             column_types={str(j): number if j in numeric else text for j in wanted},
-            null_values=_NULLS,
+            null_values=nulls if numeric else [],
             decimal_point=self.notation.decimal,
             include_columns=list(map(str, wanted)),
         )
@@ -153,7 +153,10 @@ class Delimited:
             if read(1):
                 data = data[: _line_start(data, len(data))]
         if b"\0" in data:
-            raise self._undecodable(self.name)
+            raise ValueError(
+                f"{self.name} holds NUL bytes, so it is damaged, is not a table, or has another "
+                "encoding. For a spreadsheet's Unicode text, give --encoding utf-16."
+            )
         return self._decode(data, None)
 
     def _first_lines(self, read: Callable[[int], bytes], lines: int) -> bytes:

@@ -13,7 +13,9 @@ from functools import cached_property
 from io import StringIO
 from itertools import islice
 
-from posteriori.tables.limits import MAX_LINE_BYTES
+import numpy as np
+
+from posteriori.tables.limits import MAX_FILE_COLUMNS, MAX_LINE_BYTES, check_columns
 from posteriori.tables.spelling import PLAIN, Notation
 
 _DELIMITERS = "\t;|,"  # A tie goes to the one less likely to be part of a cell.
@@ -46,17 +48,28 @@ class Dialect:
     def unpad(self, data: bytes) -> bytes:
         """Drop spaces before opening quotes, which Arrow would take for part of the cell."""
         mark = re.escape(self.delimiter.encode())
-        if not self.quoting or b'"' not in data or not re.search(mark + rb' +"', data):
+        possible = self.quoting and b'"' in data and b" " in data
+        if not possible or not re.search(mark + rb' +"', data):
             return data
         return re.sub(rb"(?<![^%b\r\n]) *+(%b?)" % (mark, _QUOTED), rb"\1", data)
 
     def scan(self, data: bytes, end: int) -> tuple[int, bool]:
         """How far towards `end` all quotes are closed, and whether the next one is malformed."""
-        if not self.quoting or b'"' not in data:
+        if not self.quoting or b'"' not in data or self._quotes_pair_up(data, end):
             return end, False
         sound = self._sound.match(data, 0, end)
         stop = sound.end() if sound else 0
         return stop, re.compile(_QUOTED).match(data, stop, end) is not None
+
+    def _quotes_pair_up(self, data: bytes, end: int) -> bool:
+        """The usual case, far quicker than the pattern: quotes open and close cells in turn."""
+        text = np.frombuffer(data, np.uint8, end)
+        quotes = np.flatnonzero(text == ord('"'))
+        is_edge = np.zeros(256, bool)
+        is_edge[list(f'{self.delimiter}"\r\n'.encode())] = True
+        # Clipping makes a quote at either end of the text its own neighbour.
+        outside = text.take(np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]), mode="clip")
+        return len(quotes) % 2 == 0 and bool(is_edge[outside].all())
 
     @cached_property
     def _sound(self) -> re.Pattern[bytes]:
@@ -79,6 +92,8 @@ class Layout:
 
 def sniff(head: str) -> Layout | None:
     """The layout of a file that starts with these lines, or None if they are blank."""
+    first = head.partition("\n")[0].partition("\r")[0]
+    check_columns(max(map(first.count, _DELIMITERS)) + 1, MAX_FILE_COLUMNS)  # Before any parsing.
     dialect = max(map(Dialect, _DELIMITERS), key=lambda each: _agreement(each, head))
     data = dialect.unpad(head.encode())
     if dialect.delimiter == "\t" and dialect.scan(data, len(data))[1]:
@@ -89,6 +104,7 @@ def sniff(head: str) -> Layout | None:
     rows = [cells for _, cells in records]
     at = _find_header(rows)
     header, body, titles = rows[at], rows[at + 1 :], records[at][0]
+    check_columns(len(header), MAX_FILE_COLUMNS)
     if body and all(len(row) == len(header) + 1 and not row[-1].strip() for row in body):
         header = [*header, ""]  # Each data row ends in a delimiter.
     skip = titles + 1 + count_lines(",".join(header).encode())

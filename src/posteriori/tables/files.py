@@ -14,14 +14,13 @@ from typing import Any, Self
 from posteriori.tables.batch import Batch
 from posteriori.tables.delimited import Delimited
 from posteriori.tables.kinds import build_schema, declared_kinds
-from posteriori.tables.limits import check_classes
 from posteriori.tables.loading import Loader
+from posteriori.tables.lookalikes import Lookalikes
 from posteriori.tables.matching import match_columns
 from posteriori.tables.reader import Reader
-from posteriori.tables.schema import Schema
+from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.spelling import quoted
 from posteriori.tables.survey import no_rows, survey
-from posteriori.tables.target import label_notices
 from posteriori.tables.threads import map_ahead
 
 Name = str | os.PathLike[str]
@@ -80,8 +79,9 @@ class Files:
         text: Sequence[str] = (),
         ignore: Sequence[str] = (),
     ) -> Schema:
-        """The kinds of all columns but `target`, which is refused if it looks like a measurement.
+        """The kinds of all columns but `target`.
 
+        A target that looks like a measurement is refused, unless it is listed in `categorical`.
         Names match exactly, else ignoring case and outer spaces. `Schema.target` is the name as
         the file spells it, and `Schema.reasons` says why columns were left out.
         """
@@ -89,10 +89,11 @@ class Files:
         target = self.columns[match_columns(first, [target])[0]]
         declared = declared_kinds(self.columns, categorical, text, ignore)
         verdicts = {self.columns[position]: verdict for position, verdict in declared.items()}
-        if target in verdicts:
-            raise ValueError(f"{quoted(target)} is the target, so it cannot be given a kind.")
+        if target in verdicts and verdicts[target][0] is not Kind.CATEGORICAL:
+            raise ValueError(f"{quoted(target)} is the target, so it cannot be text or ignored.")
         names = [name for name in self.columns if name != target]
-        verdicts |= survey(self._readers, [name for name in names if name not in verdicts], target)
+        undeclared = [name for name in names if name not in verdicts]
+        verdicts |= survey(self._readers, undeclared, target, target not in verdicts)
         for reader in self._readers[1:]:
             if len(reader.columns) > len(first.columns):
                 self._note(f"{reader.name}: left out the columns that {first.name} lacks.")
@@ -129,15 +130,13 @@ class Files:
         loaders = [Loader(reader, schema, target, keep) for reader in self._readers]
         total = sum(reader.size for reader in self._readers)
         start = finished = 0
-        classes: set[Any] = set()
+        lookalikes = Lookalikes(schema)
         for loader in loaders:
             reader, unlabelled = loader.reader, 0
-            for loaded in map_ahead(loader.load, reader.pieces(loader.wanted)):
+            for loaded in map_ahead(loader.load, reader.pieces(loader.wanted), len(loader.wanted)):
                 batch = loaded.batch
                 unlabelled += loaded.unlabelled
-                if batch.labels is not None:
-                    classes.update(batch.labels.classes.tolist())
-                    check_classes(len(classes))
+                lookalikes.add(batch)
                 if len(batch):
                     yield replace(batch, start=start), loaded.kept
                 start += len(batch)
@@ -149,7 +148,7 @@ class Files:
                 self._note(f"{reader.name}: left out {rows} no label in {quoted(target)}.")
         if not start:
             raise no_rows(self._readers, target)
-        self._note(*label_notices(classes))
+        self._note(*lookalikes.notices())
 
     def close(self) -> None:
         """Remove the temporary copies of pipes and spreadsheets."""

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def find_column(wanted: Any, names: Sequence[str]) -> int:
 
 
 def fold(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return " ".join(normalize("NFKC", name).split()).casefold()
 
 
 def declared_kinds(
@@ -166,7 +167,9 @@ def _judge_text(codes: Array, levels: Array, name: str | None, notation: Notatio
     varied = len(cells) >= ENOUGH
     quantities = {cell for cell in cells if _is_quantity(cell, notation, varied)}
     numeric = share(quantities.__contains__)
-    if numeric >= _NEARLY_ALL or (numeric > 0.5 and len(quantities) >= 0.8 * len(cells)):
+    # Codes such as 2, 3, 4 and "5more" are categories; decimals or many values are measurements.
+    measured = len(quantities) >= 0.8 * len(cells) or any(notation.decimal in q for q in quantities)
+    if numeric >= _NEARLY_ALL or (numeric > 0.5 and measured):
         return _NUMERIC
     words = sum(len(cell.split()) * count for cell, count in cells.items()) / total
     if words >= _PROSE_WORDS and (distinct > 0.5 or len(cells) > 200):

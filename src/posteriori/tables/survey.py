@@ -22,23 +22,31 @@ from posteriori.tables.target import read_target, refuse_measurement
 from posteriori.tables.threads import map_ahead
 
 _ALL_SAMPLES = 4_000_000  # Cells held for all columns together.
+_MATRIX_COLUMNS = 100  # Among this many columns of numbers, one with few values is a count.
 
 
-def survey(readers: Sequence[Reader], names: Sequence[str], target: str) -> dict[str, Verdict]:
+def survey(
+    readers: Sequence[Reader], names: Sequence[str], target: str, check_target: bool
+) -> dict[str, Verdict]:
     """A verdict on each named column, from the rows that have a label."""
     notation = readers[0].notation
     head, whole = _head(readers, names, target)
+    *features, labels = head.columns
+    if check_target:
+        refuse_measurement(*read_target(labels, ends_file=False), target, notation)
+    columns = [cast_numbers(column, notation) for column in features]
+    is_matrix = sum(isinstance(values, np.ndarray) for values in columns) > _MATRIX_COLUMNS
     verdicts = {}
-    for name, column in zip(names, head.columns, strict=False):
-        values = cast_numbers(column, notation)
-        if whole or _is_settled(values):
+    for name, values in zip(names, columns, strict=True):
+        if whole or _is_settled(values, is_matrix):
             verdicts[name] = _judge(values, name, notation)
     doubtful = [name for name in names if name not in verdicts]
     if doubtful:
         samples = [_Sample(min(SAMPLE_CELLS, _ALL_SAMPLES // len(doubtful))) for _ in doubtful]
         for reader in readers:
             wanted = match_columns(reader, [*doubtful, target])
-            for table in map_ahead(partial(_labelled, reader, wanted), reader.pieces(wanted)):
+            parse = partial(_labelled, reader, wanted)
+            for table in map_ahead(parse, reader.pieces(wanted), len(wanted)):
                 for sample, column in zip(samples, table.columns, strict=False):
                     sample.add(column)
         for name, sample in zip(doubtful, samples, strict=True):
@@ -59,8 +67,6 @@ def _head(readers: Sequence[Reader], names: Sequence[str], target: str) -> tuple
         for piece in reader.pieces(wanted):
             table = _labelled(reader, wanted, piece)
             if len(table):
-                labels = read_target(table.column(len(names)), ends_file=False)
-                refuse_measurement(*labels, target, reader.notation)
                 whole = piece.last and len(readers) == 1 and len(table) < SAMPLE_CELLS
                 return table[:SAMPLE_CELLS], whole
     raise no_rows(readers, target)
@@ -72,10 +78,12 @@ def _labelled(reader: Reader, wanted: Sequence[int], piece: Piece) -> Any:
     return table if labelled.all() else table.filter(arrow.from_numpy(labelled))
 
 
-def _is_settled(values: Any) -> bool:
+def _is_settled(values: Any, is_matrix: bool) -> bool:
     if not isinstance(values, np.ndarray):
         return not arrow.is_string(values)
     found = values[~np.isnan(values)]
+    if is_matrix:
+        return len(found) > 0
     return bool((found != np.floor(found)).any()) or len(np.unique(found)) >= ENOUGH
 
 

@@ -1,6 +1,5 @@
 """The label column of a file."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from posteriori.tables.batch import Array
 from posteriori.tables.cells import trimmed
 from posteriori.tables.kinds import ENOUGH
-from posteriori.tables.spelling import MISSING, Notation, quoted
+from posteriori.tables.spelling import Notation, quoted
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 
@@ -44,21 +43,5 @@ def refuse_measurement(codes: Array, classes: Array, name: str, notation: Notati
         raise ValueError(
             f"The target {quoted(name)} looks like a continuous measurement: it has at least "
             f"{len(values):,} different numbers, such as {quoted(used[0])}. Choose the column of "
-            "class labels, or group the values into classes."
+            "class labels, group the values into classes, or declare the target categorical."
         )
-
-
-def label_notices(classes: set[Any]) -> list[str]:
-    spellings = defaultdict(list)
-    for label in sorted(label for label in classes if isinstance(label, str)):
-        spellings[label.casefold()].append(quoted(label))
-    notices = []
-    for folded, labels in spellings.items():
-        if len(labels) > 1:
-            notices.append(
-                f"The labels {' and '.join(labels)} differ only in letter case, and are kept as "
-                "separate classes."
-            )
-        if folded in MISSING:
-            notices.append(f"The label {labels[0]} is a class. Empty the cell to leave a row out.")
-    return notices
