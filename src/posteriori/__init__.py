@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from posteriori.estimators.functions import estimate_priors as estimate_priors
+    from posteriori.estimators.functions import evaluate as evaluate
+    from posteriori.estimators.functions import leave_one_out as leave_one_out
     from posteriori.estimators.bayes import BayesClassifier as BayesClassifier
     from posteriori.estimators.discrete import BernoulliNB as BernoulliNB
     from posteriori.estimators.discrete import CategoricalNB as CategoricalNB
@@ -29,6 +32,9 @@ _HOMES = {
     "LinearDiscriminantAnalysis": "estimators.gaussian",
     "MultinomialNB": "estimators.discrete",
     "QuadraticDiscriminantAnalysis": "estimators.gaussian",
+    "estimate_priors": "estimators.functions",
+    "evaluate": "estimators.functions",
+    "leave_one_out": "estimators.functions",
     "load": "estimators.loading",
     "set_threads": "kernels.threads",
 }

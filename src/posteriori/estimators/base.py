@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -20,7 +20,10 @@ from posteriori.tables.batch import Array, Batch
 from posteriori.tables.memory import encode_labels, read_batch
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source, Stream
-from posteriori.training import fitting, recipes
+from posteriori.training import cluster, fitting, recipes
+
+if TYPE_CHECKING:
+    from posteriori.analysis.explanation import Explanation
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -38,7 +41,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone. A weight of 2 counts as the row twice."""
         recipe, rule = self._recipe(), Rule.of(self.priors, self.costs)
-        schema = self._infer_schema(X)
+        schema = self._infer_schema(cluster.preview(X))
         model = fitting.fit(recipe, schema, rule, self._source(X, schema, y, sample_weight))
         rule.check(model.classes, model.weights)
         self._check_complete(model)
@@ -55,8 +58,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         recipe, rule, before = self._recipe(), Rule.of(self.priors, self.costs), self._fitted
         if before:
-            self._check_columns(X, before.schema)
-        schema = before.schema if before else self._infer_schema(X)
+            self._check_columns(cluster.outline(X), before.schema)
+        schema = before.schema if before else self._infer_schema(cluster.preview(X))
         source = self._source(X, schema, y, sample_weight)
         declared = None if classes is None else encode_labels(classes)
 
@@ -85,6 +88,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """(rows, classes): log prior plus log-likelihood."""
         return self._apply(_joint, X)
 
+    def explain(self, X: Any) -> "Explanation":
+        """Bayes' rule for each row, and what each column contributed. It prints as a table."""
+        from posteriori.analysis.explanation import explain
+
+        return explain(self.model_, self._batch(X))
+
     def merge(self, other: "Classifier") -> Self:
         """A new model of both models' rows."""
         if not isinstance(other, Classifier):
@@ -110,6 +119,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `posteriori.load` and the command line read."""
         save_model(self.model_, path)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write an ONNX graph with outputs `label` and `probabilities`. Needs the onnx extra."""
+        from posteriori.export import write_onnx
+
+        write_onnx(self.model_, path)
 
     @property
     def model_(self) -> Model:
@@ -162,6 +177,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        if cluster.is_lazy(X):
+            return cluster.source_of(X, schema, y, sample_weight)
         if len(getattr(y, "shape", ())) == 2 or (isinstance(y, list) and np.ndim(y[:1]) == 2):
             y = column_or_1d(y, warn=True)
         return Stream.of(read_batch(X, schema, y, sample_weight))
@@ -200,6 +217,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return read_batch(X, schema)
 
     def _apply(self, function: Callable[[Model, Batch], Array], X: Any) -> Array:
+        if cluster.is_lazy(X):
+            self._check_columns(cluster.outline(X), self.model_.schema)
+            return cluster.apply_lazily(function, self.model_, X)
         return function(self.model_, self._batch(X))
 
 
