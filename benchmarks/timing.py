@@ -1,0 +1,80 @@
+"""Timing beside a peer, and printing the results as Markdown."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+# Idle BLAS and OpenMP threads spin for a while, and would steal cores from the next contestant.
+_SETTLE = 0.15
+
+
+@dataclass(frozen=True)
+class Result:
+    """Times are in seconds. `limit` is the least the machine could take, where that is known."""
+
+    group: str
+    case: str
+    ours: float
+    peer: float
+    limit: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.peer / self.ours
+
+
+def best_time(work: Callable[[], object], budget: float = 0.4, least: int = 3) -> float:
+    """The shortest of at least `least` runs, and of as many as fit in `budget` seconds."""
+    time.sleep(_SETTLE)
+    times: list[float] = []
+    while len(times) < least or sum(times) < budget:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def race(
+    group: str,
+    case: str,
+    ours: Callable[[], object],
+    *peers: Callable[[], object],
+    limit: float | None = None,
+) -> Result:
+    """Against the fastest of the peers, with the same rule for everyone."""
+    return Result(group, case, best_time(ours), min(map(best_time, peers)), limit)
+
+
+def seconds(value: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if value >= size:
+            return f"{value / size:.3g} {unit}"
+    return f"{value * 1e6:.3g} µs"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print()
+
+
+def print_results(results: Iterable[Result]) -> None:
+    """A table for each group, with its geometric mean and its worst ratio."""
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        groups.setdefault(result.group, []).append(result)
+    for group, members in groups.items():
+        ratios = [member.ratio for member in members]
+        print(f"### {group}\n")
+        if len(members) > 2:
+            print(f"Geometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x.\n")
+        width = 5 if any(member.limit for member in members) else 4
+        header = ("Case", "posteriori", "Peer", "Ratio", "Share of limit")
+        print_table(header[:width], (_cells(member)[:width] for member in members))
+
+
+def _cells(result: Result) -> tuple[str, ...]:
+    share = f"{result.limit / result.ours:.0%}" if result.limit else ""
+    return result.case, seconds(result.ours), seconds(result.peer), f"{result.ratio:.1f}x", share
