@@ -1,0 +1,93 @@
+"""The commands, and what happens around each of them."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from posteriori import __version__
+from posteriori.cli import learning
+from posteriori.cli.terminal import notice
+
+_CLOSED_PIPE = 141  # What a shell reports for any program that SIGPIPE ends.
+
+# Plain help and usage errors: importing Rich for them would double the wait.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"posteriori {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _posteriori(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Learn what each class of a table looks like, and classify new rows by Bayes' rule.
+
+    Start with: posteriori demo
+    """
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, with a user's mistake as one message and no traceback."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        from posteriori.kernels.compiler import on_first_compile
+
+        on_first_compile(_announce_compiling)
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: notice(f"Warning: {message}")
+                command(**arguments)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _discard_output()
+            raise typer.Exit(_CLOSED_PIPE) from None
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            _fail(f"{where}{error.strerror}." if error.strerror else str(error))
+        except MemoryError:
+            _fail("There is not enough memory for this.")
+        except (ValueError, ImportError) as error:
+            _fail(str(error))
+
+    return run
+
+
+def _announce_compiling() -> None:
+    notice("Compiling for this machine. Later runs reuse the result and start sooner.")
+
+
+def _fail(message: str) -> NoReturn:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard_output()
+    notice(f"Error: {message}")
+    raise typer.Exit(1)
+
+
+def _discard_output() -> None:
+    """Python would otherwise try again at exit, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+for _command in (learning.fit, learning.update, learning.merge):
+    app.command()(_guarded(_command))

@@ -1,0 +1,102 @@
+"""The files that a command reads, and keeping them safe from what it writes."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from posteriori.cli.terminal import notice, progress
+from posteriori.tables.batch import Batch
+from posteriori.tables.files import Files
+from posteriori.tables.schema import Schema
+from posteriori.tables.source import Stream
+
+_KEPT_BYTES = 200 * 2**20
+_LEVEL_BYTES = 80  # A short Python string and the pointer to it.
+
+
+@contextmanager
+def open_files(
+    paths: Sequence[str],
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Iterator[Files]:
+    """The files as one table. Their notices are printed at the end, since they explain errors."""
+    with Files(paths, encoding=encoding, decimal=decimal, sheet=sheet) as files:
+        try:
+            yield files
+        finally:
+            notice(*files.notices)
+
+
+def infer_schema(
+    files: Files,
+    target: str,
+    categorical: Sequence[str] | None = None,
+    text: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
+) -> Schema:
+    return files.infer_schema(
+        target,
+        categorical=column_names(files, categorical),
+        text=column_names(files, text),
+        ignore=column_names(files, ignore),
+    )
+
+
+def column_names(files: Files, given: Sequence[str] | None) -> list[str]:
+    """The values of a repeated option. "a,b" is two names, unless a column is called that."""
+    return [
+        name
+        for each in given or ()
+        for name in ([each] if each in files.columns else each.split(","))
+    ]
+
+
+def labelled_rows(files: Files, schema: Schema) -> Stream:
+    """A source for training, which parses the files only once if their rows are few."""
+    kept: list[Batch] = []
+    room = _KEPT_BYTES
+
+    def batches() -> Iterator[Batch]:
+        nonlocal room
+        if kept:
+            yield from kept
+            return
+        seen = []
+        with progress("Reading") as advance:
+            for batch in files.batches(schema, labelled=True, progress=advance):
+                room -= _size(batch)
+                if room < 0:
+                    seen.clear()
+                else:
+                    seen.append(batch)
+                yield batch
+        kept.extend(seen)
+
+    return Stream(batches)
+
+
+def check_output(output: str | None, inputs: Iterable[str | None]) -> None:
+    """Refuse, before any work, an output that would replace an input."""
+    if output is None or not os.path.isfile(output):
+        return
+    for given in filter(None, inputs):
+        with suppress(OSError):  # Reading it will say what is wrong.
+            found = os.fstat(sys.stdin.fileno()) if given == "-" else os.stat(given)
+            if os.path.samestat(found, os.stat(output)):
+                raise ValueError(
+                    f"{output} is also an input, which writing would destroy. "
+                    "Give another name with -o."
+                )
+
+
+def _size(batch: Batch) -> int:
+    """Roughly, in bytes."""
+    codes, levels = batch.categorical
+    cells = len(batch) * (batch.numeric.shape[1] + 1) + sum(
+        2 * bag.counts.nnz for bag in batch.text
+    )
+    names = sum(map(len, levels)) + sum(len(bag.words) for bag in batch.text)
+    return int(8 * cells + codes.nbytes + _LEVEL_BYTES * names)

@@ -1,0 +1,111 @@
+"""The commands that write a model: fit, update and merge."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from posteriori.cli import options
+from posteriori.cli.terminal import notice
+
+if TYPE_CHECKING:
+    from posteriori.model.model import Model
+
+
+def fit(
+    data: options.Data,
+    target: options.Target,
+    output: options.ModelOutput,
+    family: options.ModelFamily = options.Family.AUTO,
+    categorical: options.Categorical = None,
+    text: options.Text = None,
+    ignore: options.Ignore = None,
+    priors: options.Priors = None,
+    costs: options.Costs = None,
+    shrinkage: options.Shrinkage = None,
+    pooling: options.Pooling = None,
+    unbiased: options.Unbiased = False,
+    covariance: options.Covariance = None,
+    components: options.Components = None,
+    seed: options.Seed = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    threads: options.Threads = None,
+) -> None:
+    """Learn a model from labelled rows."""
+    from posteriori.cli.data import check_output, infer_schema, labelled_rows, open_files
+    from posteriori.cli.settings import recipe_of, rule_of
+    from posteriori.model.summary import describe_columns
+    from posteriori.training import fitting
+
+    check_output(output, [*data, costs])
+    recipe = recipe_of(
+        family,
+        shrinkage=shrinkage,
+        pooling=pooling,
+        unbiased=unbiased,
+        covariance=covariance,
+        components=components,
+        seed=seed,
+    )
+    rule = rule_of(priors, costs)
+    with open_files(data, encoding, decimal, sheet) as files:
+        schema = infer_schema(files, target, categorical, text, ignore)
+        model = fitting.fit(recipe, schema, rule, labelled_rows(files, schema))
+    notice(*describe_columns(schema))
+    _save(model, output)
+
+
+def update(
+    model_file: options.ModelFile,
+    data: options.Data,
+    output: options.ModelOutput,
+    target: Annotated[
+        str | None,
+        Option("--target", "-t", metavar="COLUMN", help="The labels, if not the model's column."),
+    ] = None,
+    priors: options.Priors = None,
+    costs: options.Costs = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    threads: options.Threads = None,
+) -> None:
+    """Add labelled rows to a model."""
+    from posteriori.cli.data import check_output, labelled_rows, open_files
+    from posteriori.model.file import load_model
+    from posteriori.training import fitting
+
+    check_output(output, [*data, costs])
+    model = load_model(model_file)
+    with open_files(data, encoding, decimal, sheet) as files:
+        schema = replace(model.schema, target=target or model.schema.target)
+        model = fitting.update(model, labelled_rows(files, schema))
+    _save(model, output)
+
+
+def merge(
+    model_files: Annotated[list[str], Argument(metavar="MODEL...", help="Two or more models.")],
+    output: options.ModelOutput,
+) -> None:
+    """Pool models that were fitted on different rows."""
+    from posteriori.model.file import load_model
+    from posteriori.training import fitting
+
+    model, *others = map(load_model, model_files)
+    for other in others:
+        model = fitting.merge(model, other)
+    _save(model, output)
+
+
+def _save(model: "Model", output: str) -> None:
+    from posteriori.model.blocks.base import counted
+    from posteriori.model.file import save_model
+    from posteriori.model.summary import warnings
+
+    model.rule.check(model.classes, model.weights)
+    notice(*(f"Warning: {warning}" for warning in warnings(model)))
+    save_model(model, output)
+    classes, rows = counted(len(model.classes), "class"), counted(int(model.sizes.sum()), "row")
+    notice(f"Saved {output}: {model.recipe.name}, {classes}, {rows}.")

@@ -1,0 +1,98 @@
+"""The arguments and options that commands share."""
+
+import os
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Family(StrEnum):
+    AUTO = "auto"
+    QDA = "qda"
+    LDA = "lda"
+    NAIVE = "naive"
+
+
+class Shape(StrEnum):
+    AUTO = "auto"
+    FULL = "full"
+    SHARED = "shared"
+    DIAGONAL = "diagonal"
+
+
+def _limit_threads(count: int | None) -> int | None:
+    if count:  # The kernels, Arrow and BLAS all follow this, and none is loaded yet.
+        os.environ["OMP_NUM_THREADS"] = str(count)
+    return count
+
+
+# Paths stay strings, because `Path` would turn "./-" into standard input.
+Data = Annotated[
+    list[str],
+    Argument(metavar="DATA...", help="CSV, TSV, Parquet or xlsx files, or - for standard input."),
+]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A saved model.")]
+ModelOutput = Annotated[
+    str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+]
+TableOutput = Annotated[
+    str | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="A .csv, .csv.gz or .parquet file. Without it, CSV goes to standard output.",
+    ),
+]
+Target = Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The column of labels.")]
+
+Categorical = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Read a column as categories. Repeatable.")
+]
+Text = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Read a column as free text. Repeatable.")
+]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
+]
+
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of text files that are not UTF-8, such as cp1252.")
+]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: '.' or ','.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a spreadsheet.")]
+
+ModelFamily = Annotated[
+    Family, Option("--model", help="auto tunes itself; the others are the textbook models.")
+]
+Shrinkage = Annotated[
+    str | None,
+    Option(metavar="0..1|auto", help="qda, lda: pull covariances toward their diagonals."),
+]
+Pooling = Annotated[
+    float | None, Option(metavar="0..1", help="qda: pull covariances toward the shared one.")
+]
+Unbiased = Annotated[bool, Option("--unbiased", help="qda, lda, naive: use R's divisors.")]
+Covariance = Annotated[Shape | None, Option(help="auto: fix the shape of the covariances.")]
+Components = Annotated[
+    int | None, Option(metavar="N", help="auto: the most clusters that a class may have.")
+]
+Seed = Annotated[int | None, Option(metavar="N", min=0, help="The seed of random choices.")]
+
+Priors = Annotated[
+    str | None, Option(metavar="A=0.2,B=0.8", help="The probability of each class beforehand.")
+]
+Costs = Annotated[
+    str | None,
+    Option(metavar="FILE.csv", help="Costs of mistakes: rows are true classes, columns predicted."),
+]
+
+Threads = Annotated[
+    int | None,
+    Option(metavar="N", min=1, callback=_limit_threads, help="Use at most this many threads."),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on this Dask cluster, whose workers can see the files."),
+]

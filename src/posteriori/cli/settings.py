@@ -1,0 +1,86 @@
+"""From the options of a command to a recipe, priors and costs."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from posteriori.cli.options import Family
+from posteriori.model.model import Model, Recipe
+from posteriori.model.rule import Rule
+from posteriori.tables.files import Files
+from posteriori.tables.joining import concatenate
+from posteriori.tables.schema import Kind, Schema
+from posteriori.training import recipes
+
+_NAMES = {
+    Family.AUTO: recipes.TUNED,
+    Family.QDA: "QuadraticDiscriminantAnalysis",
+    Family.LDA: "LinearDiscriminantAnalysis",
+    Family.NAIVE: "GaussianNB",
+}
+# A label may hold commas and equals signs, so a pair ends only after a number.
+_PRIOR = re.compile(r"(.+?)=\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(?:,|\Z)", re.DOTALL)
+
+
+def recipe_of(family: Family, **options: Any) -> Recipe:
+    """`options` go by their names on the command line. None and False mean "not given"."""
+    parameters = {}
+    for option, value in options.items():
+        if value is None or value is False:
+            continue
+        name = "random_state" if option == "seed" else option
+        takers = [each for each in Family if name in recipes.DEFAULTS[_NAMES[each]]]
+        if family not in takers:
+            raise ValueError(f"--{option} needs --model {' or '.join(takers)}, not {family}.")
+        parameters[name] = value.value if isinstance(value, Enum) else value
+    if "shrinkage" in parameters:
+        with suppress(ValueError):  # A word is left for the recipe to judge.
+            parameters["shrinkage"] = float(parameters["shrinkage"])
+    return recipes.recipe(_NAMES[family], **parameters)
+
+
+def rule_of(priors: str | None, costs: str | None) -> Rule:
+    """From --priors and --costs."""
+    return Rule.of(
+        None if priors is None else _read_priors(priors),
+        None if costs is None else _read_costs(costs),
+    )
+
+
+def with_rule(model: Model, priors: str | None, costs: str | None) -> Model:
+    """The model with whichever of --priors and --costs was given in place of its own."""
+    given = {name: value for name, value in vars(rule_of(priors, costs)).items() if value}
+    return model.with_rule(replace(model.rule, **given)) if given else model
+
+
+def _read_priors(text: str) -> dict[str, float]:
+    pairs = _PRIOR.findall(text)
+    if not pairs or _PRIOR.sub("", text).strip():
+        raise ValueError(
+            f"--priors takes a probability for each class, as in a=0.2,b=0.8: {text!r}"
+        )
+    labels = _labels([label for label, _ in pairs], "--priors")
+    return dict(zip(labels, (float(value) for _, value in pairs), strict=True))
+
+
+def _read_costs(path: str) -> dict[str, dict[str, float]]:
+    """The first column names the true class, and the other headers the predicted one."""
+    with Files(path) as files:
+        first, *predicted = files.columns
+        schema = Schema(tuple(predicted), (Kind.NUMERIC,) * len(predicted), target=first)
+        table = concatenate(files.batches(schema, labelled=True))
+    assert table.labels is not None
+    true = _labels(table.labels.classes[table.labels.codes].tolist(), path)
+    lines = [dict(zip(predicted, row, strict=True)) for row in np.asarray(table.numeric).tolist()]
+    return dict(zip(true, lines, strict=True))
+
+
+def _labels(given: list[str], where: str) -> list[str]:
+    labels = [label.strip() for label in given]
+    if repeated := [label for label in labels if labels.count(label) > 1]:
+        raise ValueError(f"{where} names class {repeated[0]!r} twice.")
+    return labels
