@@ -1,8 +1,4 @@
-"""The layout of a delimited file, judged from its first lines.
-
-Library sniffers take a ragged file for one column and a title for the header, so the rule here is
-plain: the delimiter that gives the most lines the same width.
-"""
+"""The layout of a delimited file, judged from its first lines."""
 
 import csv
 import re
@@ -18,7 +14,8 @@ import numpy as np
 from posteriori.tables.limits import MAX_FILE_COLUMNS, MAX_LINE_BYTES, check_columns
 from posteriori.tables.spelling import PLAIN, Notation
 
-_DELIMITERS = "\t;|,"  # A tie goes to the one less likely to be part of a cell.
+_RIVALS = "\t;|"
+_SNIFFED_CHARACTERS, _SNIFFED_LINES = 2**14, 50
 _RECORDS = 200
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 _ONE_MARK = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
@@ -93,8 +90,8 @@ class Layout:
 def sniff(head: str) -> Layout | None:
     """The layout of a file that starts with these lines, or None if they are blank."""
     first = head.partition("\n")[0].partition("\r")[0]
-    check_columns(max(map(first.count, _DELIMITERS)) + 1, MAX_FILE_COLUMNS)  # Before any parsing.
-    dialect = max(map(Dialect, _DELIMITERS), key=lambda each: _agreement(each, head))
+    check_columns(max(map(first.count, "," + _RIVALS)) + 1, MAX_FILE_COLUMNS)  # Before any parsing.
+    dialect = Dialect(_delimiter(head))
     data = dialect.unpad(head.encode())
     if dialect.delimiter == "\t" and dialect.scan(data, len(data))[1]:
         dialect = Dialect("\t", quoting=False)  # Many programs write tabs and never quote.
@@ -128,13 +125,15 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
 
-def _agreement(dialect: Dialect, head: str) -> tuple[float, bool]:
-    rows = [cells for _, cells in _first_records(dialect, head)]
-    width, count = _usual_width([row for row in rows if len(row) > 1])
-    # A delimiter that splits under a third of the lines is punctuation in a lone column.
-    if 3 * count < len(rows) or width < 2:
-        return 0, dialect.delimiter == ","
-    return count / len(rows), False
+def _delimiter(head: str) -> str:
+    """CleverCSV's verdict. It is slow to import, so it is not asked where a comma has no rival."""
+    sample = "\n".join(head[:_SNIFFED_CHARACTERS].splitlines()[:_SNIFFED_LINES])
+    if not any(rival in sample for rival in _RIVALS):
+        return ","
+    from clevercsv import Detector
+
+    found = Detector().detect(sample, [",", *_RIVALS])
+    return (found and found.delimiter) or ","
 
 
 def _find_header(rows: list[list[str]]) -> int:

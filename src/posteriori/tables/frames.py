@@ -121,7 +121,11 @@ def _wrap(X: Any, lone_text: bool) -> Table:
         if sparse and sparse.issparse(X):
             if X.dtype.kind == "c":
                 raise ValueError(_COMPLEX)
-            return SparseTable(X.tocsr() if X.ndim == 2 else X)
+            matrix = X.tocsr() if X.ndim == 2 else X
+            if X.ndim == 2 and not matrix.has_canonical_format:
+                matrix = matrix.copy()
+                matrix.sum_duplicates()
+            return SparseTable(matrix)
         if _library(X) == "pandas" and X.ndim == 2:
             return PandasTable(X)
         if hasattr(X, "columns") or hasattr(X, "collect"):
