@@ -14,3 +14,12 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs ../shared")
     return folder
+
+
+@pytest.fixture
+def two_threads():
+    from posteriori import set_threads
+
+    set_threads(2)
+    yield
+    set_threads(None)

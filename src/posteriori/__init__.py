@@ -4,14 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from posteriori.estimators.functions import estimate_priors as estimate_priors
-    from posteriori.estimators.functions import evaluate as evaluate
-    from posteriori.estimators.functions import leave_one_out as leave_one_out
     from posteriori.estimators.bayes import BayesClassifier as BayesClassifier
     from posteriori.estimators.discrete import BernoulliNB as BernoulliNB
     from posteriori.estimators.discrete import CategoricalNB as CategoricalNB
     from posteriori.estimators.discrete import ComplementNB as ComplementNB
     from posteriori.estimators.discrete import MultinomialNB as MultinomialNB
+    from posteriori.estimators.functions import box_m as box_m
+    from posteriori.estimators.functions import estimate_priors as estimate_priors
+    from posteriori.estimators.functions import evaluate as evaluate
+    from posteriori.estimators.functions import importance as importance
+    from posteriori.estimators.functions import learning_curve as learning_curve
+    from posteriori.estimators.functions import leave_one_out as leave_one_out
+    from posteriori.estimators.functions import separability as separability
     from posteriori.estimators.gaussian import GaussianNB as GaussianNB
     from posteriori.estimators.gaussian import (
         LinearDiscriminantAnalysis as LinearDiscriminantAnalysis,
@@ -34,6 +38,10 @@ _HOMES = {
     "QuadraticDiscriminantAnalysis": "estimators.gaussian",
     "estimate_priors": "estimators.functions",
     "evaluate": "estimators.functions",
+    "importance": "estimators.functions",
+    "separability": "estimators.functions",
+    "box_m": "estimators.functions",
+    "learning_curve": "estimators.functions",
     "leave_one_out": "estimators.functions",
     "load": "estimators.loading",
     "set_threads": "kernels.threads",

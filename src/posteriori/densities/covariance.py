@@ -22,7 +22,8 @@ from posteriori.statistics.scatter import Dense, Diagonal, Scatter, Thin
 
 
 class SingularError(ValueError):
-    """A covariance matrix has no inverse."""
+    def __str__(self) -> str:
+        return "A covariance matrix is too close to singular to invert. Set shrinkage above 0."
 
 
 def project(rows: Array, origin: Array, directions: Array) -> Array:

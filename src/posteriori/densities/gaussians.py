@@ -97,13 +97,6 @@ class Gaussians:
         rows, out = self.modelled(rows), np.empty((len(self.means), len(rows)))
         return out if linear_scores(rows, *self.linear, out) else self._marginal_densities(rows)
 
-    def marginal(self, columns: Array) -> "Gaussians":
-        """The densities of rows that hold only these columns, in this order."""
-        kept = np.flatnonzero(np.isin(columns, self.columns))
-        inner = np.searchsorted(self.columns, columns[kept])
-        means = self.means.take(inner, axis=1)
-        return Gaussians(means, self.covariance.select(inner), kept, len(columns))
-
     def residuals(self, index: Array, random: np.random.Generator) -> Array:
         """A centred draw over the modelled columns from each of the given Gaussians."""
         out = np.empty((len(index), len(self.columns)))

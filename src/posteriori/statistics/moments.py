@@ -65,7 +65,7 @@ class Moments:
 
     @property
     def has_gaps(self) -> bool:
-        return bool((self.complete < self.sizes).any())
+        return bool((self.complete < self.sizes).any() or (self.counts != self.counts[:, :1]).any())
 
     @property
     def weights(self) -> Array:
@@ -133,7 +133,9 @@ def measure(
     for span in spans(n_rows, size):
         block, weight = as_rows(rows[span]), UNWEIGHTED if weights is None else weights[span]
         if not accumulate(block, groups[span], weight, sizes, counts, means, values):
-            gaps += _count_gaps(block, groups[span], weight, n_groups)
+            # A column that many rows have never shown is absent, which is no gap in the others.
+            absent = (counts == 0) & (sizes > width)[:, None]
+            gaps += _count_gaps(block, groups[span], weight, absent)
     scatter: Scatter = Diagonal(values[:, 0]) if diagonal else Dense(values)
     if not np.isfinite(scatter.diagonals().sum()):
         raise NotFiniteError
@@ -147,12 +149,12 @@ def measure(
     return Moments(structure, sizes, sizes - gaps, counts, means, scatter)
 
 
-def _count_gaps(rows: Array, groups: Array, weights: Array, n_groups: int) -> Array:
+def _count_gaps(rows: Array, groups: Array, weights: Array, absent: Array) -> Array:
     """How many rows of each group have a missing cell."""
-    gaps = np.zeros(n_groups, np.int64)
+    gaps = np.zeros(len(absent), np.int64)
     for span in spans(len(rows), _BLOCK_CELLS // rows.shape[1] + 1):
-        incomplete = np.isnan(rows[span]).any(axis=1)
+        incomplete = (np.isnan(rows[span]) & ~absent[groups[span]]).any(axis=1)
         if len(weights):
             incomplete &= weights[span] > 0
-        gaps += np.bincount(groups[span][incomplete], minlength=n_groups)
+        gaps += np.bincount(groups[span][incomplete], minlength=len(absent))
     return gaps

@@ -36,6 +36,7 @@ def learn(
         filled = _maximise(
             _only(fresh, incomplete), source, before and _only(before, incomplete), tolerance
         )
+        fresh = fresh.including(filled.classes)
         blocks = dict(enumerate(fresh.blocks)) | dict(zip(incomplete, filled.blocks, strict=True))
         fresh = replace(fresh, blocks=tuple(blocks.values()))
     return fresh + before if before else fresh

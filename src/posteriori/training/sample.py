@@ -30,6 +30,7 @@ class Sample:
     """`classes`, `totals`, `n_rows` and `extent` describe the whole source."""
 
     rows: Batch
+    positions: Array  # In the source, counting from 0.
     keys: Array
     classes: Array
     totals: Array  # Each class's weight.
@@ -82,8 +83,10 @@ def _of_span(whole: Batch, span: slice, seed: int, size: int) -> Sample | None:
     if batch.weights is not None:
         keys[batch.weights == 0] = np.inf
     chosen, used = _choose(keys, groups, size), sizes > 0
-    rows = compact(batch.take(chosen))
-    return Sample(rows, keys[chosen], classes[used], totals[used], int(sizes.sum()), extent)
+    rows, positions = compact(batch.take(chosen)), whole.start + span.start + chosen
+    return Sample(
+        rows, positions, keys[chosen], classes[used], totals[used], int(sizes.sum()), extent
+    )
 
 
 def _join(size: int, first: Sample | None, second: Sample | None) -> Sample | None:
@@ -95,7 +98,10 @@ def _join(size: int, first: Sample | None, second: Sample | None) -> Sample | No
     classes, ours, theirs = unite(first.classes, second.classes)
     totals = np.bincount(np.r_[ours, theirs], np.r_[first.totals, second.totals])
     n_rows, extent = first.n_rows + second.n_rows, first.extent + second.extent
-    return Sample(compact(rows.take(chosen)), keys[chosen], classes, totals, n_rows, extent)
+    positions = np.concatenate([first.positions, second.positions])[chosen]
+    return Sample(
+        compact(rows.take(chosen)), positions, keys[chosen], classes, totals, n_rows, extent
+    )
 
 
 def _keys(start: int, count: int, seed: int) -> Array:

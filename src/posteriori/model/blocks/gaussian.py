@@ -41,6 +41,12 @@ class GaussianBlock(Block):
 
     @cached_property
     def _derived(self) -> tuple[Gaussians, Repairs]:
+        weights = self.moments.weights
+        if self.smoothing.unbiased and (weights[self.moments.sizes > 1] <= 1).any():
+            raise ValueError(
+                "unbiased=True divides by a class's total weight less 1, so weights must count "
+                "rows. Scale them up, or use maximum likelihood."
+            )
         return derive(self.moments, self.smoothing)
 
     @cached_property

@@ -1,0 +1,180 @@
+"""Degenerate and extreme tables."""
+
+import tracemalloc
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, load_iris
+
+from posteriori import BayesClassifier
+from tests.support import GAUSSIAN, LDA, NB, QDA, same, table
+
+pytestmark = pytest.mark.filterwarnings("error")
+every_kind = pytest.mark.parametrize("kind", GAUSSIAN)
+tuned_too = pytest.mark.parametrize("kind", [*GAUSSIAN, BayesClassifier])
+X, y = table()
+
+
+def beside(column):
+    return np.column_stack([X, np.broadcast_to(column, len(X))])
+
+
+def peak_bytes(work):
+    work()  # Compiling is not what is measured.
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [QDA(), LDA(), NB(), QDA(shrinkage=0.3, pooling=0.2), LDA(shrinkage="auto"), BayesClassifier()],
+    ids=str,
+)
+def test_extreme_units(model):
+    expected = model.fit(X, y).predict_proba(X)
+    for moved, tolerance in (
+        (X * [1e5, 1, 1], 1e-9),
+        (X * [1e-12, 1, 1e12], 1e-9),
+        (X + 1e9, 1e-5),
+    ):
+        same(model.fit(moved, y).predict_proba(moved), expected, tolerance)
+
+
+def test_small_and_badly_scaled_real_tables():
+    for (X, y), accuracy in (
+        (load_iris(return_X_y=True), 0.98),
+        (load_breast_cancer(return_X_y=True), 0.974),
+    ):
+        assert QDA(unbiased=True).fit(X / 100, y).score(X / 100, y) == pytest.approx(
+            accuracy, abs=5e-4
+        )
+        assert QDA().fit(X / 100, y).score(X / 100, y) >= accuracy
+
+
+@tuned_too
+@pytest.mark.parametrize(
+    "column", [0.1, np.where(y == 1, 0.1 + 0.2, 0.3)], ids=["exact", "rounded"]
+)
+def test_a_constant_column_changes_nothing(kind, column):
+    expected = kind().fit(X, y).predict_proba(X)
+    same(kind().fit(beside(column), y).predict_proba(beside(55.0)), expected)
+
+
+@pytest.mark.parametrize("kind", [QDA, LDA])
+@pytest.mark.parametrize("column", [X[:, 0], 3 * X[:, 1] - X[:, 2] + 7], ids=["copy", "sum"])
+def test_a_redundant_column_changes_nothing(kind, column):
+    model = kind().fit(beside(column), y)
+    same(model.predict_proba(beside(column)), kind().fit(X, y).predict_proba(X))
+    drawn, _ = model.sample(50, random_state=0)
+    assert np.linalg.matrix_rank(np.vstack([drawn, beside(column)]) - drawn[0], 1e-9) == 3
+    assert "'x3'" in model.summary().splitlines()[-1]
+
+
+@pytest.mark.parametrize("kind", [QDA, NB])
+def test_a_column_constant_in_one_class(kind):
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(b=np.where(y == 1, 0.5, X[:, 1]))
+    labels, results = np.array(["ash", "elm", "oak"])[y], []
+    for scale in (1, 1e-9):
+        with pytest.warns(UserWarning, match="'b' in class 'elm'") as caught:
+            results.append(kind().fit(frame * scale, labels).predict_proba(frame * scale))
+        assert len(caught) == 1
+    same(*results)
+
+
+@every_kind
+def test_a_column_that_gives_the_label_away(kind):
+    for rows, labels, name in ((beside(y), y, "x3"), ([[2], [2], [5], [5]], [0, 0, 1, 1], "x0")):
+        with pytest.warns(UserWarning, match=name):
+            same(kind().fit(rows, labels).predict(rows), labels)
+
+
+@pytest.mark.parametrize("kind", [QDA, NB])
+def test_a_class_of_one_row_borrows_pooled_spread(kind):
+    rows, labels = np.vstack([X, [9, 9, 9]]), np.append(y, 3)
+    with pytest.warns(UserWarning, match="Class 3.*borrows"):
+        model = kind().fit(rows, labels)
+    assert model.predict([[8, 9.5, 9]]) == 3
+    assert "reveals them: class 3" in model.summary()
+
+
+@pytest.mark.parametrize("kind", [QDA, LDA])
+@pytest.mark.parametrize("width", [30, 300])
+def test_more_columns_than_rows(kind, width):
+    X, y = table((60, 60), width)
+    with pytest.warns(UserWarning, match="too few"):
+        model = kind().fit(X[:20], y[:20])
+    assert model.score(X[20:], y[20:]) > 0.9
+
+
+@tuned_too
+def test_identical_rows_give_the_priors(kind):
+    same(
+        kind().fit(np.ones((4, 2)), [0, 1, 1, 1]).predict_proba([[1, 1], [5, 0]]),
+        [[0.25, 0.75]] * 2,
+    )
+
+
+@tuned_too
+def test_one_class(kind):
+    same(kind().fit(X, ["only"] * len(X)).predict_proba(X), 1)
+
+
+@tuned_too
+def test_a_point_at_1e160_is_answered_or_refused(kind):
+    model, point = kind().fit(X, y), [[1e160, 0, -1e160]]
+    if kind in (QDA, NB):
+        with pytest.raises(ValueError, match="too large"):
+            model.predict_proba(point)
+    else:
+        same(model.predict_proba(point).sum(), 1)
+
+
+@tuned_too
+def test_infinity_is_refused_by_cell(kind):
+    broken = X.copy()
+    broken[4, 1], broken[2, 0] = -np.inf, np.nan
+    for call in (lambda: kind().fit(broken, y), lambda: kind().fit(X, y).predict(broken)):
+        with pytest.raises(ValueError, match="infinity in column 'x1', row 5"):
+            call()
+
+
+@every_kind
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int16, ">f8"])
+def test_narrow_types_count_as_their_values(kind, dtype):
+    X, y = table((120_000, 80_000))
+    narrow = (X * 3 + 1000).astype(dtype)
+    wide = narrow.astype(np.float64)
+    same(kind().fit(narrow, y).predict_proba(narrow), kind().fit(wide, y).predict_proba(wide))
+
+
+@every_kind
+def test_memory_does_not_grow_with_rows_times_classes(kind):
+    X, y = np.random.default_rng(0).normal(size=(100_000, 2)), np.arange(100_000) % 1000
+    assert peak_bytes(lambda: kind().fit(X, y).predict(X)) < 20e6
+
+
+@every_kind
+@pytest.mark.parametrize("form", [np.asarray, np.float32, pd.DataFrame])
+def test_the_data_are_not_copied(kind, form, two_threads):
+    X, y = form(np.random.default_rng(0).normal(size=(400_000, 32))), np.arange(400_000) % 3
+    assert peak_bytes(lambda: kind().fit(X, y).predict(X)) < 25e6
+
+
+@tuned_too
+def test_twenty_thousand_columns(kind):
+    warnings.filterwarnings("ignore", ".*too few")
+    y = np.arange(100) % 4
+    X = np.random.default_rng(0).normal(size=(100, 20_000)) + y[:, None] * 0.2
+    assert peak_bytes(lambda: same(kind().fit(X, y).predict(X), y)) < 600e6
+
+
+def test_covariances_past_the_limit_are_refused_before_allocating():
+    rows = np.broadcast_to(0.0, (40_000, 15_000))
+    with pytest.raises(ValueError, match="limit"):
+        QDA().fit(rows, np.arange(40_000) % 3)
