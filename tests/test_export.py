@@ -1,0 +1,372 @@
+"""Exported graphs, run by onnxruntime, against the models they came from."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from posteriori import BayesClassifier, BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
+from posteriori.densities.covariance import LowRankCovariance
+from tests.support import GAUSSIAN, LDA, NB, QDA, same, table, with_gaps
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+TYPES = {"tensor(double)": np.float64, "tensor(int64)": np.int64, "tensor(string)": object}
+COSTS = [[0, 1, 4], [7, 0, 1.5], [2, 9, 0]]
+
+
+@pytest.fixture
+def export(tmp_path, capfd):
+    def session_of(model):
+        path = tmp_path / "model.onnx"
+        model.to_onnx(path)
+        onnx.checker.check_model(path, full_check=True)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(path, options)
+        assert not capfd.readouterr().err
+        return session
+
+    return session_of
+
+
+def fact(session, key):
+    return json.loads(session.get_modelmeta().custom_metadata_map[key])
+
+
+def run(session, X):
+    inputs = session.get_inputs()
+    if len(inputs[0].shape) == 2:
+        return session.run(["label", "probabilities"], {"X": np.asarray(X, np.float64)})
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
+    feed = {}
+    for each, column in zip(inputs, fact(session, "columns"), strict=True):
+        cells = frame[column].fillna("") if each.type == "tensor(string)" else frame[column]
+        feed[each.name] = cells.to_numpy(TYPES[each.type])
+    return session.run(["label", "probabilities"], feed)
+
+
+def agree(session, model, X):
+    """Labels may differ only between classes that tie to rounding."""
+    labels, probabilities = run(session, X)
+    expected, predicted = model.predict_proba(X), model.predict(X)
+    same(probabilities, expected, 1e-6)
+    merits = expected if model.costs is None else -expected @ model.model_.costs
+    for i in np.flatnonzero(labels != predicted):
+        ours, theirs = (model.classes_.tolist().index(each[i]) for each in (labels, predicted))
+        same(merits[i, ours], merits[i, theirs], 1e-12)
+
+
+def refuses_only(session, model, X, bad):
+    labels, probabilities = run(session, X)
+    assert 0 < bad.sum() < len(X)
+    assert np.isnan(probabilities[bad]).all()
+    assert (labels[bad] == fact(session, "no_label")).all()
+    same(probabilities[~bad], model.predict_proba(X[~bad]), 1e-6)
+    np.testing.assert_array_equal(labels[~bad], model.predict(X[~bad]))
+
+
+def moved(X, distance):
+    return X + distance * X.std(axis=0) * np.random.default_rng(1).normal(size=X.shape)
+
+
+def lumpy(n_rows=360, width=3):
+    """Three skewed classes, of one to three clusters each."""
+    X, clusters = table((n_rows // 6,) * 6, width, apart=2.0)
+    return np.exp(X / 2), np.array([0, 1, 1, 2, 2, 2])[clusters]
+
+
+def mixed(n_rows=240):
+    X, y = table((n_rows // 2, n_rows // 3, n_rows // 6), 2)
+    random = np.random.default_rng(2)
+    noisy = [
+        np.where(random.random(len(y)) < 0.5, y, random.integers(3, size=len(y))) for _ in "1234"
+    ]
+    columns = {
+        "a": X[:, 0],
+        "word": np.array(["oak", "élm", "a b"])[noisy[0]],
+        "b": X[:, 1],
+        "whole": noisy[1] - 1,
+        "real": np.array([0.0, 0.1, 0.1 + 1e-12])[noisy[2]],
+        "truth": noisy[3] > 0,
+    }
+    return pd.DataFrame(columns), y
+
+
+@pytest.mark.parametrize("kind", [*GAUSSIAN, BayesClassifier])
+@pytest.mark.parametrize("sizes", [(30,), (40, 25), range(20, 31)])
+@pytest.mark.parametrize(
+    ("width", "unit", "offset"), [(3, 1, 0), (3, 1, 1e9), (1, 1e-60, 0), (1, 1e60, 0)]
+)
+def test_numeric_models_agree_near_and_far(export, kind, sizes, width, unit, offset):
+    X, y = table(tuple(sizes), width)
+    X = X * unit + offset
+    model = kind().fit(X, y)
+    session = export(model)
+    for distance in (0, 3, 30, 1000):
+        agree(session, model, moved(X, distance))
+
+
+@pytest.mark.parametrize("covariance", ["full", "shared", "diagonal"])
+@pytest.mark.parametrize("bent", [False, True])
+def test_mixtures_agree(export, covariance, bent):
+    X, y = lumpy()
+    model = BayesClassifier(covariance=covariance, components=3).fit(X, y)
+    views = [replace(b, warp=replace(b.warp, bent=bent)) for b in model.model_.blocks]
+    assert any(len(view.owners) > 3 for view in views if view.is_scored)
+    model._adopt(replace(model.model_, blocks=tuple(views)))
+    session = export(model)
+    for distance in (0, 3, 30, 1000, 1e160, 1e300):
+        agree(session, model, moved(X, distance))
+
+
+@pytest.mark.parametrize("kind", [QDA, LDA, BayesClassifier])
+def test_more_columns_than_rows(export, kind):
+    X, y = table((12, 7, 1), 400, apart=0.05)
+    model = (kind(covariance="full") if kind is BayesClassifier else kind()).fit(X + 1e9, y)
+    assert isinstance(model.model_.blocks[0].gaussians.covariance, LowRankCovariance)
+    session, rows = export(model), moved(X, 1) + 1e9
+    agree(session, model, rows)
+    rows[3, 5] = np.nan
+    refuses_only(session, model, rows, np.arange(len(X)) == 3)
+
+
+def test_classes_too_far_apart_for_the_linear_form(export):
+    X, y = table()
+    X[y == 2] += 1e6
+    model = LDA().fit(X, y)
+    assert not model.model_.blocks[0].gaussians.is_linear
+    agree(export(model), model, moved(X, 1e-6))
+
+
+@pytest.mark.parametrize("kind", [*GAUSSIAN, BayesClassifier])
+def test_constant_and_redundant_columns(export, kind):
+    X, y = table()
+    X = np.column_stack([np.full(len(X), 7.0), X, X[:, 0] - X[:, 1]])
+    model, rows = kind().fit(X, y), moved(X, 1)
+    rows[::2, 0] = np.nan
+    agree(export(model), model, rows)
+    model = kind().fit(X[:, :1], y)
+    agree(export(model), model, rows[:, :1])
+
+
+@pytest.mark.parametrize("kind", [*GAUSSIAN, BayesClassifier, MultinomialNB, ComplementNB])
+def test_priors_costs_and_classes_without_rows(export, kind):
+    X, y = lumpy()
+    model = kind().fit(X, y)
+    costly = model.with_costs(COSTS)
+    assert (costly.predict(X) != model.predict(X)).any()
+    empty = kind().partial_fit(X, 2 * y, classes=range(5))
+    free_if_empty = np.where(np.arange(5) % 2, 0, 1 - np.eye(5))
+    for each in (costly, model.with_priors([0.9, 0, 0.1]), empty, empty.with_costs(free_if_empty)):
+        agree(export(each), each, np.vstack([X, 1000 * X]))
+
+
+@pytest.mark.parametrize("kind", [QDA, BayesClassifier])
+def test_merged_and_updated_models(export, kind):
+    X, y = mixed()
+    first = (y < 2) & (X["word"] != "oak")
+    model, other = kind().fit(X[first], y[first]), kind().fit(X[~first], y[~first])
+    for each in (model.merge(other), model.partial_fit(X[~first], y[~first])):
+        agree(export(each), each, X)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(kind(alpha=a) for kind in (MultinomialNB, ComplementNB, BernoulliNB) for a in (0, 0.5)),
+        ComplementNB(norm=True),
+        BernoulliNB(binarize=1),
+        CategoricalNB(),
+        CategoricalNB(alpha=0),
+    ],
+    ids=repr,
+)
+def test_discrete_models(export, model):
+    random, y = np.random.default_rng(0), np.arange(60) % 3
+    X = random.poisson((4 * random.random((3, 6)) * (1 - np.eye(3, 6)))[y])
+    model.fit(X, y)
+    agree(export(model), model, np.vstack([X, 1000 * X, random.poisson(0.7, (200, 6))]))
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_bernoulli_without_a_threshold(export, alpha):
+    X, y = table()
+    X = X.clip(0, 1) * (1 - np.eye(3))[y]
+    model, rows = BernoulliNB(alpha=alpha, binarize=None).fit(X, y), with_gaps(X)
+    session = export(model)
+    agree(session, model, rows)
+    rows[0, 0], rows[1, 2] = -0.1, 1.1
+    refuses_only(session, model, rows, np.arange(len(X)) < 2)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [NB(), BayesClassifier(covariance="diagonal", components=2), BernoulliNB(binarize=1.0)],
+    ids=repr,
+)
+def test_independent_columns_marginalise_gaps_and_refuse_infinity(export, model):
+    X, y = lumpy()
+    session, rows = export(model.fit(X, y)), with_gaps(X, 0.4)
+    agree(session, model, rows)
+    rows = with_gaps(X, 0.05)
+    rows[0, 0], rows[1, 2] = np.inf, -np.inf
+    refuses_only(session, model, rows, np.arange(len(X)) < 2)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [QDA(), LDA(), BayesClassifier(covariance="full"), MultinomialNB(), ComplementNB(costs=COSTS)],
+    ids=repr,
+)
+def test_other_models_give_no_answer_for_gaps_or_infinity(export, model):
+    X, y = lumpy()
+    rows = with_gaps(X)
+    rows[0, 0], rows[1, 2] = np.inf, -np.inf
+    refuses_only(export(model.fit(X, y)), model, rows, ~np.isfinite(rows).all(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell"), [(MultinomialNB, -1), (ComplementNB, -1e-9), (QDA, 1e160), (NB, -1e160)]
+)
+def test_cells_the_library_refuses_get_no_answer(export, kind, cell):
+    X, y = lumpy()
+    model = kind().fit(X, y)
+    X[4, 1] = cell
+    with pytest.raises(ValueError, match=r"Negative|too large"):
+        model.predict(X)
+    refuses_only(export(model), model, X, np.arange(len(X)) == 4)
+
+
+def test_the_linear_form_reaches_past_overflow(export):
+    X, y = table()
+    model = LDA().fit(X, y)
+    agree(export(model), model, moved(X, 1e160))
+
+
+def test_levels_of_every_type_unseen_and_missing(export):
+    X, y = mixed()
+    X["huge"], X["blank"] = 2**60 + (y + np.arange(len(y)) % 2), None
+    new = X.astype({"whole": float, "truth": float})
+    new.loc[::3, ["word", "whole", "real", "huge"]] = "ash", 17, 0.3, -1
+    new.loc[1::4, ["word", "whole", "real", "truth"]] = None
+    new.loc[new["real"] == 0, "real"] = -0.0
+    tuned = BayesClassifier(categorical=["whole", "real", "huge", "blank"]).fit(X, y)
+    session = export(tuned)
+    types = {each.name: TYPES[each.type] for each in session.get_inputs()}
+    assert [types[name] for name in ("word", "whole", "truth", "huge")] == [
+        object,
+        np.float64,
+        np.float64,
+        np.int64,
+    ]
+    agree(session, tuned, new)
+    new.loc[5, "real"] = np.inf
+    refuses_only(session, tuned, new, new.index == 5)
+    new.loc[5, "real"] = np.nan
+    plain = CategoricalNB().fit(X.drop(columns=["a", "b"]), y)
+    agree(export(plain), plain, new.drop(columns=["a", "b"]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "inputs"),
+    [
+        (["label", "probabilities", "label_", ""], ["label__", "probabilities_", "label_", "_"]),
+        (["v0", "v7", "X", "rows"],) * 2,
+        (["größe (cm)", 'a/b:"0"', " 1\n", "名前"],) * 2,
+    ],
+)
+def test_awkward_column_names(export, columns, inputs):
+    X, y = mixed()
+    X = X[["a", "word", "b", "truth"]].set_axis(columns, axis=1)
+    model = NB().fit(X, y)
+    session = export(model)
+    assert [each.name for each in session.get_inputs()] == inputs
+    agree(session, model, X)
+
+
+def test_a_column_left_out_is_no_input(export):
+    X, y = mixed()
+    X = X[["a", "b"]].assign(id=[f"row{i}" for i in range(len(y))])
+    model = BayesClassifier().fit(X, y)
+    session = export(model)
+    assert [each.name for each in session.get_inputs()] == ["a", "b"]
+    agree(session, model, X)
+
+
+@pytest.mark.parametrize(
+    ("classes", "dtype", "sentinel"),
+    [
+        (np.array(["oak", "élm"]), object, ""),
+        (np.array([3, 2**60 + 1]), np.int64, -1),
+        (np.array([-1, 1], np.int32), np.int32, 2**31 - 1),
+        (np.array([0, 255], np.uint8), np.uint8, 254),
+        (np.array([False, True]), np.int64, -1),
+        (np.array([-1, 2], np.float32), np.float32, np.nan),
+        (np.array(["2020-01-01", "2021-05-06"], "M8[D]"), object, ""),
+    ],
+)
+def test_label_types(export, classes, dtype, sentinel):
+    X, y = table((20, 20))
+    model = QDA().fit(X, classes[y])
+    session, expected = export(model), model.predict(X)
+    labels, _ = run(session, np.vstack([X, [np.nan] * 3]))
+    assert labels.dtype == dtype
+    np.testing.assert_array_equal(labels[:-1].astype(classes.dtype), expected)
+    np.testing.assert_array_equal(labels[-1], sentinel)
+    np.testing.assert_array_equal(np.array(fact(session, "classes"), classes.dtype), classes)
+
+
+def test_batches_of_any_length(export):
+    X, y = table((30,) * 20, 16, apart=0.2)
+    model = QDA().fit(X, y)
+    session, rows = export(model), moved(np.tile(X, (3, 1)), 1)
+    for count in (1, 409, 410, 1799):
+        agree(session, model, rows[:count])
+    assert [each.shape for each in run(session, rows[:0])] == [(0,), (0, 20)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_does_not_grow_with_rows_times_components(tmp_path):
+    X, y = table((40,) * 40, 24)
+    NB().fit(X, y).to_onnx(tmp_path / "model.onnx")
+    program = (
+        "import numpy, onnxruntime, re\n"
+        "onnxruntime.InferenceSession('model.onnx').run(None, {'X': numpy.ones((100_000, 24))})\n"
+        "print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])"
+    )
+    peak = int(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)) * 1024
+    assert peak < 100_000 * 40 * 24 * 8 / 2
+
+
+def test_refusals_leave_the_file_alone(tmp_path, monkeypatch):
+    X, y = mixed()
+    path = tmp_path / "model.onnx"
+    path.write_text("before")
+    with pytest.raises(ValueError, match="Text column 'word'"):
+        BayesClassifier(text="word").fit(X, y).to_onnx(path)
+    with pytest.raises(ValueError, match="Column 'x0' has levels"):
+        CategoricalNB().fit(np.array([[1], [2**63 + 1]], np.uint64), [0, 1]).to_onnx(path)
+    model = QDA().fit(*table((200, 200), 50))
+    monkeypatch.setattr("posteriori.export.graph.MOST_BYTES", 40_000)
+    with pytest.raises(ValueError, match="too large for ONNX"):
+        model.to_onnx(path)
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[onnx\]"'):
+        model.to_onnx(path)
+    assert path.read_text() == "before"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_only_standard_operators_and_float64(tmp_path):
+    BayesClassifier(costs=COSTS).fit(*mixed()).to_onnx(tmp_path / "model.onnx")
+    proto = onnx.load(tmp_path / "model.onnx")
+    assert proto.ir_version == 9
+    assert {each.domain: each.version for each in proto.opset_import} == {"": 18, "ai.onnx.ml": 4}
+    assert onnx.TensorProto.FLOAT not in {each.data_type for each in proto.graph.initializer}
