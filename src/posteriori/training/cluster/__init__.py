@@ -1,0 +1,68 @@
+"""Dask collections as sources of rows. Dask itself is imported only when one turns up."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import add
+from typing import Any, TypeVar
+
+import numpy as np
+
+from posteriori.model import prediction
+from posteriori.model.model import Model
+from posteriori.tables.batch import Array, Batch
+from posteriori.tables.levels import locate
+from posteriori.tables.schema import Schema
+from posteriori.tables.source import Source
+
+T = TypeVar("T")
+
+
+def is_lazy(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def inspect(judge: Callable[[Any], T], X: Any) -> T:
+    """`judge(X)`. For a Dask collection, a worker judges a table that shows its columns' kinds."""
+    if not is_lazy(X):
+        return judge(X)
+    from posteriori.training.cluster.preview import judge_preview
+
+    return judge_preview(judge, X)
+
+
+def outline(X: Any) -> Any:
+    """X, or for a Dask collection a local table with its names and width, computing nothing."""
+    if not is_lazy(X):
+        return X
+    from posteriori.training.cluster.partitions import blank_row
+
+    return blank_row(X)
+
+
+def source_of(X: Any, schema: Schema, y: Any, sample_weight: Any) -> Source:
+    """The rows of a Dask collection. Labels and weights may be lazy or local."""
+    from posteriori.training.cluster.collection import LazyRows
+
+    return LazyRows(X, schema, y, sample_weight)
+
+
+def apply_lazily(function: Callable[[Model, Batch], Array], model: Model, X: Any) -> Any:
+    """A Dask array with one chunk for each partition of X."""
+    from posteriori.training.cluster.collection import map_rows
+
+    return map_rows(partial(function, model), model.schema, X)
+
+
+def accuracy(model: Model, X: Any, y: Any, sample_weight: Any) -> float:
+    """The share of rows predicted rightly. Each partition returns two numbers."""
+    totals = source_of(X, model.schema, y, sample_weight).reduce(partial(_hits, model), add)
+    if totals is None or not totals[1]:
+        raise ValueError("There is nothing to score: no rows, or every weight is zero.")
+    return float(totals[0] / totals[1])
+
+
+def _hits(model: Model, batch: Batch) -> Array:
+    assert batch.labels is not None
+    truths = locate(model.classes, batch.labels.classes)[batch.labels.codes]
+    weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+    return np.array([weights @ (prediction.decisions(model, batch) == truths), weights.sum()])

@@ -1,0 +1,74 @@
+"""Learning from, and applying a model to, the partitions of a Dask array or data frame."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate, count
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from posteriori.tables.batch import Array, Batch
+from posteriori.tables.memory import read_batch
+from posteriori.tables.schema import Schema
+from posteriori.training.cluster.partitions import Partitions, n_rows
+from posteriori.training.cluster.tree import STRIDE, as_tree, shared, summarise_all, task
+
+T = TypeVar("T")
+
+
+class LazyRows:
+    """A `Source`. Every pass computes the collection again, unless it was persisted."""
+
+    def __init__(self, X: Any, schema: Schema, y: Any, sample_weight: Any) -> None:
+        rows = Partitions(X)
+        labels, weights = rows.alongside(y, "y"), rows.alongside(sample_weight, "sample_weight")
+        starts = accumulate([0, *rows.sizes]) if rows.sizes else count(0, STRIDE)
+        self._schema = schema
+        self._parts = list(zip(count(), starts, rows.blocks, labels, weights))
+
+    def reduce(self, summarise: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
+        work = shared(partial(_summarise, partial(summarise_all, summarise, combine), self._schema))
+        leaves = [task(_call, work, *part) for part in self._parts]
+        return cast(T, as_tree(combine, leaves).compute(optimize_graph=False))
+
+
+def map_rows(function: Callable[[Batch], Array], schema: Schema, X: Any) -> Any:
+    """A Dask array of the function's results, which have one entry or one row for each row."""
+    import dask.array as da
+
+    # One row shows the type and width of the result, and raises at once if the model has none.
+    empty = function(read_batch(np.zeros((1, len(schema.names))), schema))[:0]
+    rows, work = Partitions(X), shared(partial(_apply, function, schema, empty))
+    sizes: list[Any] = rows.sizes or [np.nan] * len(rows.blocks)
+    chunks = [
+        da.from_delayed(task(_call, work, number, block), (size, *empty.shape[1:]), meta=empty)
+        for number, (block, size) in enumerate(zip(rows.blocks, sizes, strict=True))
+    ]
+    return da.concatenate(chunks)
+
+
+def _call(work: Callable[..., T], number: int, *arguments: Any) -> T:
+    try:
+        return work(*arguments)
+    except ValueError as error:
+        raise ValueError(f"In partition {number} (counting from 0): {error}") from None
+
+
+def _summarise(
+    summarise: Callable[[list[Batch], int], T],
+    schema: Schema,
+    start: int,
+    X: Any,
+    y: Any,
+    weights: Any,
+) -> T:
+    if any(np.ndim(column) and len(column) != n_rows(X) for column in (y, weights)):
+        raise ValueError(
+            "X and its labels or weights have different numbers of rows. Take them from one data "
+            "frame, or give them as arrays with known chunk sizes."
+        )
+    return summarise([read_batch(X, schema, y, weights)] if n_rows(X) else [], start)
+
+
+def _apply(function: Callable[[Batch], Array], schema: Schema, empty: Array, X: Any) -> Array:
+    return function(read_batch(X, schema)) if n_rows(X) else empty

@@ -1,0 +1,102 @@
+"""Dask arrays and data frames as blocks of whole rows, and columns cut to match them."""
+
+from itertools import pairwise
+from typing import Any
+
+import dask
+import numpy as np
+
+from posteriori.tables.batch import Array
+from posteriori.tables.frames import as_column
+from posteriori.training.cluster.tree import shared, task
+
+
+class Partitions:
+    """`blocks` are the tasks that give the rows; `sizes` their lengths, where those are known."""
+
+    def __init__(self, collection: Any) -> None:
+        _check(collection)
+        self.sizes: list[int] | None = None
+        # Optimised apart, X and y could be cut differently, and would each read a common source.
+        if is_array(collection):
+            if collection.ndim == 2 and collection.numblocks[1] > 1:
+                collection = collection.rechunk({1: -1})
+            self.blocks = list(collection.to_delayed(optimize_graph=False).ravel())
+            if not np.isnan(collection.shape[0]):
+                self.sizes = list(collection.chunks[0])
+        else:
+            self.blocks = collection.to_delayed(optimize_graph=False)
+
+    def measure(self) -> list[int]:
+        """The sizes, which may take a pass over the data."""
+        if self.sizes is None:
+            self.sizes = list(dask.compute(*(task(n_rows, block) for block in self.blocks)))
+        return self.sizes
+
+    def alongside(self, column: Any, name: str) -> list[Any]:
+        """For each block, its part of a lazy or local column. None or a number goes to all."""
+        if column is None or np.isscalar(column):
+            return [column] * len(self.blocks)
+        if not dask.is_dask_collection(column):
+            values = _flat(np.asarray(as_column(column)), name)
+            return [shared(values[start:stop]) for start, stop in self._bounds(len(values), name)]
+        other = Partitions(_flat(column, name))
+        if self.sizes == other.sizes and len(self.blocks) == len(other.blocks):
+            return list(other.blocks)
+        edges = np.cumsum([0, *other.measure()])
+        parts = []
+        for start, stop in self._bounds(edges[-1], name):
+            first, last = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
+            span = slice(start - edges[first], stop - edges[first])
+            parts.append(task(_splice, span, *other.blocks[first:last]) if stop > start else None)
+        return parts
+
+    def _bounds(self, length: int, name: str) -> list[tuple[int, int]]:
+        edges = np.cumsum([0, *self.measure()]).tolist()
+        if edges[-1] != length:
+            raise ValueError(
+                f"Found input variables with inconsistent numbers of samples: X has {edges[-1]} "
+                f"rows and {name} has {length}."
+            )
+        return list(pairwise(edges))
+
+
+def is_array(collection: Any) -> bool:
+    return hasattr(collection, "chunks")
+
+
+def n_rows(block: Any) -> int:
+    return int(block.shape[0])  # A sparse matrix has no `len`.
+
+
+def blank_row(collection: Any) -> Any:
+    """One local row with the collection's width, and its column names if it has any."""
+    _check(collection)
+    if is_array(collection):
+        return np.zeros((1, *collection.shape[1:]), collection.dtype)
+    import pandas as pd
+
+    if collection.ndim == 1:
+        return pd.Series([""])
+    return pd.DataFrame(np.zeros((1, len(collection.columns))), columns=collection.columns)
+
+
+def _check(collection: Any) -> None:
+    if getattr(type(collection), "ndim", None) is None or collection.ndim not in (1, 2):
+        raise ValueError("Give a Dask data frame, or a Dask array of rows by columns.")
+    if is_array(collection) and np.isnan(collection.shape[1:]).any():
+        raise ValueError("The Dask array's width is unknown. Call compute_chunk_sizes() first.")
+
+
+def _flat(column: Any, name: str) -> Any:
+    """A table of one column, as that column."""
+    if column.ndim == 2 and column.shape[1] == 1:
+        return column[column.columns[0]] if hasattr(column, "columns") else column[:, 0]
+    if column.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array, with one value for each row.")
+    return column
+
+
+def _splice(span: slice, *blocks: Any) -> Array:
+    columns = [np.asarray(as_column(block)) for block in blocks if len(block)]
+    return (np.concatenate(columns) if len(columns) > 1 else columns[0])[span]
