@@ -1,5 +1,6 @@
 """The commands, and what happens around each of them."""
 
+import errno
 import os
 import sys
 import warnings
@@ -10,9 +11,10 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from posteriori import __version__
-from posteriori.cli import learning
+from posteriori.cli import learning, predicting, viewing
 from posteriori.cli.terminal import notice
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _CLOSED_PIPE = 141  # What a shell reports for any program that SIGPIPE ends.
 
 # Plain help and usage errors: importing Rich for them would double the wait.
@@ -62,7 +64,8 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             raise typer.Exit(_CLOSED_PIPE) from None
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
-            _fail(f"{where}{error.strerror}." if error.strerror else str(error))
+            mend = " Make room, or write elsewhere." * (error.errno in _NO_ROOM)
+            _fail(f"{where}{error.strerror}.{mend}" if error.strerror else str(error))
         except MemoryError:
             _fail("There is not enough memory for this.")
         except (ValueError, ImportError) as error:
@@ -89,5 +92,13 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-for _command in (learning.fit, learning.update, learning.merge):
+for _command in (
+    learning.fit,
+    predicting.predict,
+    viewing.show,
+    learning.update,
+    learning.merge,
+    viewing.sample,
+    viewing.export,
+):
     app.command()(_guarded(_command))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from posteriori.cli.terminal import notice, progress
+from posteriori.tables.atomic import replacing
 from posteriori.tables.batch import Batch
 from posteriori.tables.files import Files
 from posteriori.tables.schema import Schema
@@ -13,6 +14,10 @@ from posteriori.tables.source import Stream
 
 _KEPT_BYTES = 200 * 2**20
 _LEVEL_BYTES = 80  # A short Python string and the pointer to it.
+
+
+class _Rehearsal(Exception):
+    """Abandons a write that was begun only to see that it could be."""
 
 
 @contextmanager
@@ -64,7 +69,7 @@ def labelled_rows(files: Files, schema: Schema) -> Stream:
         if kept:
             yield from kept
             return
-        seen = []
+        seen: list[Batch] = []
         with progress("Reading") as advance:
             for batch in files.batches(schema, labelled=True, progress=advance):
                 room -= _size(batch)
@@ -79,8 +84,12 @@ def labelled_rows(files: Files, schema: Schema) -> Stream:
 
 
 def check_output(output: str | None, inputs: Iterable[str | None]) -> None:
-    """Refuse, before any work, an output that would replace an input."""
-    if output is None or not os.path.isfile(output):
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    if output is None or output == "-":
+        return
+    with suppress(_Rehearsal), replacing(output):
+        raise _Rehearsal
+    if not os.path.isfile(output):
         return
     for given in filter(None, inputs):
         with suppress(OSError):  # Reading it will say what is wrong.

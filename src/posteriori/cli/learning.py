@@ -1,6 +1,7 @@
 """The commands that write a model: fit, update and merge."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -32,6 +33,7 @@ def fit(
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
     threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Learn a model from labelled rows."""
     from posteriori.cli.data import check_output, infer_schema, labelled_rows, open_files
@@ -51,8 +53,18 @@ def fit(
     )
     rule = rule_of(priors, costs)
     with open_files(data, encoding, decimal, sheet) as files:
-        schema = infer_schema(files, target, categorical, text, ignore)
-        model = fitting.fit(recipe, schema, rule, labelled_rows(files, schema))
+        infer = partial(
+            infer_schema, target=target, categorical=categorical, text=text, ignore=ignore
+        )
+        if scheduler is None:
+            schema = infer(files)
+            model = fitting.fit(recipe, schema, rule, labelled_rows(files, schema))
+        else:
+            from posteriori.training.cluster.files import RemoteRows, connect
+
+            with connect(scheduler, files) as remote:
+                schema = remote.together(infer)
+                model = fitting.fit(recipe, schema, rule, RemoteRows(remote, schema))
     notice(*describe_columns(schema))
     _save(model, output)
 
@@ -74,28 +86,41 @@ def update(
 ) -> None:
     """Add labelled rows to a model."""
     from posteriori.cli.data import check_output, labelled_rows, open_files
+    from posteriori.cli.settings import rule_over
+    from posteriori.model.blocks.base import listing
     from posteriori.model.file import load_model
+    from posteriori.tables.levels import locate
     from posteriori.training import fitting
 
     check_output(output, [*data, costs])
     model = load_model(model_file)
+    schema = replace(model.schema, target=target or model.schema.target)
+    model = replace(model, rule=rule_over(model.rule, priors, costs))
     with open_files(data, encoding, decimal, sheet) as files:
-        schema = replace(model.schema, target=target or model.schema.target)
-        model = fitting.update(model, labelled_rows(files, schema))
-    _save(model, output)
+        grown = fitting.update(model, labelled_rows(files, schema))
+    if len(new := grown.classes[locate(model.classes, grown.classes) < 0]):
+        notice(f"New: class {listing(new)}.")
+    _save(grown if model.schema.target else replace(grown, schema=schema), output)
 
 
 def merge(
-    model_files: Annotated[list[str], Argument(metavar="MODEL...", help="Two or more models.")],
+    model_files: Annotated[list[str], Argument(metavar="MODEL", help="Two or more models.")],
     output: options.ModelOutput,
 ) -> None:
     """Pool models that were fitted on different rows."""
     from posteriori.model.file import load_model
     from posteriori.training import fitting
 
-    model, *others = map(load_model, model_files)
-    for other in others:
-        model = fitting.merge(model, other)
+    first, *others = model_files
+    if not others:
+        raise ValueError("Give at least two models to merge.")
+    model = load_model(first)
+    for path in others:
+        other = load_model(path)
+        try:
+            model = fitting.merge(model, other)
+        except ValueError as error:
+            raise ValueError(f"{first} and {path}: {error}") from None
     _save(model, output)
 
 

@@ -4,7 +4,7 @@ import os
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 
 class Family(StrEnum):
@@ -27,14 +27,24 @@ def _limit_threads(count: int | None) -> int | None:
     return count
 
 
+def needs_a_name(path: str) -> str:
+    """The check for an output that cannot go to a terminal."""
+    if path in ("", "-"):
+        raise BadParameter("give a file name.")
+    return path
+
+
 # Paths stay strings, because `Path` would turn "./-" into standard input.
 Data = Annotated[
     list[str],
-    Argument(metavar="DATA...", help="CSV, TSV, Parquet or xlsx files, or - for standard input."),
+    Argument(metavar="DATA", help="CSV, TSV, Parquet or xlsx files, or - for standard input."),
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A saved model.")]
 ModelOutput = Annotated[
-    str, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+    str,
+    Option(
+        "--output", "-o", metavar="MODEL", callback=needs_a_name, help="Where to save the model."
+    ),
 ]
 TableOutput = Annotated[
     str | None,

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 from enum import Enum
 from typing import Any
 
@@ -51,10 +50,15 @@ def rule_of(priors: str | None, costs: str | None) -> Rule:
     )
 
 
+def rule_over(rule: Rule, priors: str | None, costs: str | None) -> Rule:
+    """The rule, with whichever of --priors and --costs was given in place of its own."""
+    given = rule_of(priors, costs)
+    return Rule(given.priors or rule.priors, given.costs or rule.costs)
+
+
 def with_rule(model: Model, priors: str | None, costs: str | None) -> Model:
-    """The model with whichever of --priors and --costs was given in place of its own."""
-    given = {name: value for name, value in vars(rule_of(priors, costs)).items() if value}
-    return model.with_rule(replace(model.rule, **given)) if given else model
+    rule = rule_over(model.rule, priors, costs)
+    return model if rule == model.rule else model.with_rule(rule)
 
 
 def _read_priors(text: str) -> dict[str, float]:

@@ -24,13 +24,17 @@ def notice(*lines: str) -> None:
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the share done. Long work on a terminal gets a bar."""
+def progress(label: str, beside_results: bool = False) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share done. Long work on a terminal gets a bar.
+
+    `beside_results` says that the work prints results, which a bar would garble on one terminal.
+    """
     began, bar = time.monotonic(), None
+    wanted = sys.stderr.isatty() and not (beside_results and sys.stdout.isatty())
 
     def advance(share: float) -> None:
         nonlocal bar
-        if bar is None and time.monotonic() - began >= _PATIENCE and sys.stderr.isatty():
+        if wanted and bar is None and time.monotonic() - began >= _PATIENCE:
             bar = stack.enter_context(_bar(label))
         if bar is not None:
             bar.update(bar.task_ids[0], completed=share)

@@ -1,0 +1,87 @@
+"""The predict command."""
+
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from posteriori.cli import options
+from posteriori.cli.terminal import notice, progress
+
+if TYPE_CHECKING:
+    from posteriori.model.model import Model
+    from posteriori.tables.files import Files
+
+_MOST_SHOWN = 20
+
+
+def predict(
+    model_file: options.ModelFile,
+    data: options.Data,
+    output: options.TableOutput = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Copy a column to the output. Repeatable.")
+    ] = None,
+    priors: options.Priors = None,
+    estimate_priors: Annotated[
+        bool, Option("--estimate-priors", help="Estimate the priors from these rows first.")
+    ] = False,
+    costs: options.Costs = None,
+    min_typicality: Annotated[
+        float | None, Option(metavar="P", help="Abstain on less typical rows, as novel.")
+    ] = None,
+    min_probability: Annotated[
+        float | None, Option(metavar="P", help="Abstain where no class reaches this, as ambiguous.")
+    ] = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Classify rows, with probabilities and typicality."""
+    from posteriori.cli.data import check_output, column_names, open_files
+    from posteriori.cli.results import Predictor
+    from posteriori.cli.settings import with_rule
+    from posteriori.model.file import load_model
+    from posteriori.tables.output import write_table
+
+    check_output(output, [model_file, *data, costs])
+    if estimate_priors and priors is not None:
+        raise ValueError("Give --priors or --estimate-priors, not both.")
+    model = with_rule(load_model(model_file), priors, costs)
+    with open_files(data, encoding, decimal, sheet) as files, ExitStack() as stack:
+        remote = None
+        if scheduler is not None:
+            from posteriori.training.cluster.files import connect
+
+            remote = stack.enter_context(connect(scheduler, files))
+        if estimate_priors:
+            model = remote.together(partial(_shifted, model)) if remote else _shifted(model, files)
+            notice(_describe_priors(model))
+        predictor = Predictor(model, min_typicality, min_probability)
+        predictor = predictor.keeping(files, column_names(files, keep))
+        if remote:
+            results = (part for parts in remote.each(predictor.whole) for part in parts)
+        else:
+            advance = stack.enter_context(progress("Predicting", beside_results=output is None))
+            results = predictor.stream(files, advance)
+        write_table(stack.enter_context(closing(results)), output)
+
+
+def _shifted(model: "Model", files: "Files") -> "Model":
+    from dataclasses import replace
+
+    from posteriori.model.shift import estimate_priors
+
+    with progress("Estimating priors") as advance:
+        batches = files.batches(model.schema, labelled=False, progress=advance)
+        shares = estimate_priors(model, batches)
+    return model.with_rule(replace(model.rule, priors=shares.tolist()))
+
+
+def _describe_priors(model: "Model") -> str:
+    pairs = zip(model.classes[:_MOST_SHOWN].tolist(), model.priors, strict=False)
+    listed = ", ".join(f"{label}={share:.4g}" for label, share in pairs)
+    return f"Estimated priors: {listed}{', ...' * (len(model.classes) > _MOST_SHOWN)}"

@@ -1,0 +1,84 @@
+"""The commands that need only a model: show, sample and export."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from posteriori.cli import options
+from posteriori.cli.terminal import notice, progress, result
+
+if TYPE_CHECKING:
+    from posteriori.model.model import Model
+    from posteriori.tables.output import Results
+
+_CELLS = 2**18  # Drawn at a time.
+
+
+def show(model_file: options.ModelFile) -> None:
+    """Say what a model has learned, in plain words."""
+    from posteriori.model.file import load_model
+    from posteriori.model.summary import summary
+
+    result(summary(load_model(model_file)))
+
+
+def sample(
+    model_file: options.ModelFile,
+    rows: Annotated[int, Option("--rows", "-n", metavar="N", min=1, help="How many to draw.")] = 10,
+    output: options.TableOutput = None,
+    priors: options.Priors = None,
+    seed: options.Seed = None,
+) -> None:
+    """Draw new labelled rows from a model."""
+    from posteriori.cli.data import check_output
+    from posteriori.cli.settings import with_rule
+    from posteriori.model.file import load_model
+    from posteriori.tables.output import write_table
+
+    check_output(output, [model_file])
+    model = with_rule(load_model(model_file), priors, None)
+    write_table(_drawn(model, rows, seed, output is None), output)
+
+
+def export(
+    model_file: options.ModelFile,
+    output: Annotated[
+        str,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE.onnx",
+            callback=options.needs_a_name,
+            help="Where to save it.",
+        ),
+    ],
+    priors: options.Priors = None,
+    costs: options.Costs = None,
+) -> None:
+    """Write a model as an ONNX graph."""
+    from posteriori.cli.data import check_output
+    from posteriori.cli.settings import with_rule
+    from posteriori.export import write_onnx
+    from posteriori.model.file import load_model
+
+    check_output(output, [model_file, costs])
+    write_onnx(with_rule(load_model(model_file), priors, costs), output)
+    notice(f"Saved {output}.")
+
+
+def _drawn(model: "Model", n_rows: int, seed: int | None, shown: bool) -> Iterator["Results"]:
+    import numpy as np
+
+    from posteriori.cli.results import unused_name
+    from posteriori.model import sampling
+    from posteriori.tables.batch import Labels
+
+    random, schema = np.random.default_rng(seed), model.schema
+    target = schema.target or unused_name("class", schema.names)
+    size = _CELLS // len(schema.names) + 1
+    with progress("Drawing", beside_results=shown) as advance:
+        for start in range(0, n_rows, size):
+            columns, groups = sampling.sample(model, min(size, n_rows - start), random)
+            yield columns | {target: Labels(groups, model.classes)}
+            advance(start / n_rows)
