@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from posteriori import __version__
-from posteriori.cli import learning, predicting, viewing
+from posteriori.cli import demo, learning, predicting, viewing
 from posteriori.cli.terminal import notice
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -93,6 +93,7 @@ def _discard_output() -> None:
 
 
 for _command in (
+    demo.demo,
     learning.fit,
     predicting.predict,
     viewing.show,

@@ -77,9 +77,16 @@ def _read_costs(path: str) -> dict[str, dict[str, float]]:
         first, *predicted = files.columns
         schema = Schema(tuple(predicted), (Kind.NUMERIC,) * len(predicted), target=first)
         table = concatenate(files.batches(schema, labelled=True))
+        n_rows = sum(map(len, files.batches(schema, labelled=False)))
+    costs = np.asarray(table.numeric)
+    if not predicted or len(costs) < n_rows or np.isnan(costs).any():
+        raise ValueError(
+            f"{path}: each row needs a true class and then its costs, with no cell empty. "
+            "The header names the predicted classes."
+        )
     assert table.labels is not None
     true = _labels(table.labels.classes[table.labels.codes].tolist(), path)
-    lines = [dict(zip(predicted, row, strict=True)) for row in np.asarray(table.numeric).tolist()]
+    lines = [dict(zip(predicted, row, strict=True)) for row in costs.tolist()]
     return dict(zip(true, lines, strict=True))
 
 
