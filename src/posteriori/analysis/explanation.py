@@ -1,0 +1,197 @@
+"""Why a row got its class: Bayes' rule as a table, and each column's part in it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from posteriori.analysis.contributions import contributions, word_ratios
+from posteriori.analysis.wording import from_log, number, plain, table
+from posteriori.kernels.compiler import as_rows
+from posteriori.model import prediction
+from posteriori.model.blocks.base import counted
+from posteriori.model.blocks.text import TextBlock
+from posteriori.model.model import Model
+from posteriori.tables.batch import Array, Batch
+from posteriori.tables.joining import compact
+from posteriori.tables.schema import Kind
+
+_MOST_ROWS, _MOST_CLASSES, _MOST_COLUMNS, _MOST_WORDS = 5, 30, 12, 5
+_BAR = 12
+
+
+def explain(model: Model, batch: Batch) -> "Explanation":
+    log_likelihood = prediction.log_likelihoods(model, batch)
+    # A copy, because contributions are worked out later, and only if they are wanted.
+    rows, numbers = compact(batch), batch.start + 1 + np.arange(len(batch))
+    return Explanation(model, rows, numbers, log_likelihood, prediction.log_posteriors(model, rows))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation:
+    """Bayes' rule for some rows. It prints as a table, and `explanation[i]` is that of one row.
+
+    `baseline + contributions.sum(axis=1)` is `log_odds`: those of `winner` against `runner_up`.
+
+    >>> from posteriori import GaussianNB
+    >>> model = GaussianNB().fit([[1, 5], [3, 7], [6, 5], [8, 7]], list("aabb"))
+    >>> why = model.explain([[4, 6]])
+    >>> why.winner, why.baseline, why.contributions
+    (array(['a'], dtype=object), array([0.]), array([[2.5, 0. ]]))
+    """
+
+    _model: Model
+    _batch: Batch
+    _numbers: Array  # Of the rows, counting from 1.
+    log_likelihood: Array  # (rows, classes)
+    log_posterior: Array  # (rows, classes)
+
+    @property
+    def classes(self) -> Array:
+        return self._model.classes
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._model.schema.names
+
+    @property
+    def prior(self) -> Array:
+        """(classes,), as Bayes' rule used them: equal for `ComplementNB` unless given."""
+        priors = np.exp(self._model.log_priors)
+        return priors / priors.sum()
+
+    @property
+    def posterior(self) -> Array:
+        """(rows, classes)."""
+        return np.exp(self.log_posterior)
+
+    @property
+    def decision(self) -> Array:
+        """(rows,): what `predict` gives, which is `winner` unless there are costs."""
+        return self.classes[prediction.decisions(self._model, self._batch)]
+
+    @property
+    def winner(self) -> Array:
+        """(rows,): the most probable class."""
+        return self.classes[self._rivals[0]]
+
+    @property
+    def runner_up(self) -> Array:
+        """(rows,): the next one, or the winner itself if no other has a prior above 0."""
+        return self.classes[self._rivals[1]]
+
+    @property
+    def log_odds(self) -> Array:
+        """(rows,)."""
+        (first, second), each = self._rivals, np.arange(len(self))
+        return self.log_posterior[each, first] - self.log_posterior[each, second]
+
+    @property
+    def baseline(self) -> Array:
+        """(rows,): the log prior odds."""
+        first, second = self._rivals
+        return self._model.log_priors[first] - self._model.log_priors[second]
+
+    @cached_property
+    def contributions(self) -> Any:
+        """(rows, columns), in nats; positive favours the winner. Sparse for sparse counts."""
+        first, second = self._rivals
+        # A row that no class could have produced gets the priors, so no column has a say.
+        possible = self.log_likelihood[np.arange(len(self)), first] > -np.inf
+        return contributions(self._model, self._batch, first, np.where(possible, second, first))
+
+    def reasons(self, row: int = 0, most: int = _MOST_COLUMNS) -> list[tuple[str, str, float]]:
+        """One row's (column, cell, contribution), strongest first, with the rest as one entry."""
+        one = self[row]
+        found = one.contributions
+        values = (found.toarray() if hasattr(found, "toarray") else found)[0]
+        order = np.argsort(-np.abs(values), kind="stable")
+        shown, rest = (order, order[:0]) if len(order) <= most + 1 else np.split(order, [most])
+        reasons = [(self.columns[j], one._cell(j), float(values[j])) for j in shown]
+        if len(rest):
+            reasons.append((counted(len(rest), "other column"), "", float(values[rest].sum())))
+        return reasons
+
+    def __len__(self) -> int:
+        return len(self.log_posterior)
+
+    def __getitem__(self, rows: Any) -> "Explanation":
+        chosen = np.atleast_1d(np.arange(len(self))[rows])
+        return replace(
+            self,
+            _batch=self._batch.take(chosen),
+            _numbers=self._numbers[chosen],
+            log_likelihood=self.log_likelihood[chosen],
+            log_posterior=self.log_posterior[chosen],
+        )
+
+    def __repr__(self) -> str:
+        parts = []
+        for row in range(min(len(self), _MOST_ROWS)):
+            title = [f"Row {self._numbers[row]:,}"] if len(self) > 1 else []
+            parts += [*title, *self[row]._rule(), *self[row]._why()]
+        if len(self) > _MOST_ROWS:
+            parts.append(f"And {counted(len(self) - _MOST_ROWS, 'more row')}; [i] picks one.")
+        return "\n\n".join(parts)
+
+    @cached_property
+    def _rivals(self) -> tuple[Array, Array]:
+        candidates = np.flatnonzero(self._model.log_priors > -np.inf)
+        order = np.argsort(-self.log_posterior[:, candidates], axis=1, kind="stable")
+        return candidates[order[:, 0]], candidates[order[:, min(1, len(candidates) - 1)]]
+
+    def _rule(self) -> list[str]:
+        likelihoods, posteriors = self.log_likelihood[0], self.log_posterior[0]
+        priors = self._model.log_priors - np.logaddexp.reduce(self._model.log_priors)
+        joint = likelihoods + priors
+        lines = [["class", "likelihood", "prior", "product", "posterior"]]
+        for k in np.sort(np.argsort(-posteriors, kind="stable")[:_MOST_CLASSES]):
+            figures = (likelihoods[k], 8), (priors[k], 5), (joint[k], 8), (posteriors[k], 5)
+            lines.append([plain(self.classes[k]), *(from_log(*each) for each in figures)])
+        if (hidden := len(joint) - _MOST_CLASSES) > 0:
+            lines.append([f"{hidden:,} more", "", "", "", ""])
+        lines.append(["evidence", "", "", from_log(np.logaddexp.reduce(joint), 8), ""])
+        verdict = f"Decision: {plain(self.decision[0])}"
+        if self._model.costs is not None:
+            verdict += ", which has the least expected cost"
+        if joint.max() == -np.inf:
+            verdict += "\nNo class could have produced this row, so the priors decide."
+        return [table(lines), verdict]
+
+    def _why(self) -> list[str]:
+        if self.winner[0] == self.runner_up[0]:
+            return []
+        reasons = [("prior odds", "", float(self.baseline[0])), *self.reasons()]
+        longest = max((abs(value) for *_, value in reasons if np.isfinite(value)), default=0) or 1
+        lines = [["", "value", "log odds", ""]]
+        for name, cell, value in reasons:
+            bar = "+-"[value < 0] * round(_BAR * min(abs(value) / longest, 1))
+            lines.append([plain(name), cell, _signed(value), bar])
+        total = float(self.log_odds[0])
+        lines.append(["total", "", _signed(total), f"{from_log(total, 2)} to 1"])
+        title = f"Why {plain(self.winner[0])} rather than {plain(self.runner_up[0])}:"
+        return [f"{title}\n{table(lines, left=(0, 3))}"]
+
+    def _cell(self, position: int) -> str:
+        """The first row's cell, in words."""
+        schema = self._model.schema
+        kind = schema.kinds[position]
+        j = schema.positions(kind).index(position)
+        if kind is Kind.NUMERIC:
+            value = as_rows(self._batch.numeric[:1])[0, j]
+            return "missing" if np.isnan(value) else number(value)
+        if kind is Kind.CATEGORICAL:
+            codes, levels = self._batch.categorical
+            return "missing" if codes[0, j] < 0 else plain(levels[j][codes[0, j]], 24)
+        if kind is Kind.IGNORED:
+            return "left out"
+        block = [each for each in self._model.blocks if isinstance(each, TextBlock)][j]
+        ratios, words = word_ratios(block, self._batch, *self._rivals), self._batch.text[j].words
+        strongest = np.argsort(-np.abs(ratios.data), kind="stable")[:_MOST_WORDS]
+        found = zip(words[ratios.indices[strongest]], ratios.data[strongest], strict=True)
+        return " ".join("+-"[int(ratio < 0)] + plain(word, 16) for word, ratio in found if ratio)
+
+
+def _signed(value: float) -> str:
+    return "0" if value == 0 else f"{value:+.3f}" if 1e-3 <= abs(value) < 1e6 else f"{value:+.2e}"

@@ -1,0 +1,38 @@
+"""Averages and projections of covariances, in whichever form they are held."""
+
+import numpy as np
+
+from posteriori.densities.covariance import (
+    Covariance,
+    DiagonalCovariance,
+    FullCovariance,
+    factorise,
+)
+from posteriori.statistics.scatter import Dense, Diagonal, Thin
+from posteriori.tables.batch import Array
+
+
+def averaged(covariance: Covariance, index: Array, shares: Array, spread: Array) -> Covariance:
+    """The matrices at `index` weighted by `shares`, plus spread' spread, as a stack of one."""
+    if len(covariance.log_dets) == 1:
+        index, shares = np.zeros(1, np.int64), np.ones(1)
+    if isinstance(covariance, DiagonalCovariance):
+        return factorise(
+            Diagonal(shares[None] @ covariance.variances[index]).plus_rows(spread[None])
+        )
+    if isinstance(covariance, FullCovariance):
+        matrix = np.tensordot(shares, covariance.matrices[index], 1)
+        return factorise(Dense(matrix[None]).plus_rows(spread[None]))
+    factors = [covariance.factors[g] * share**0.5 for g, share in zip(index, shares, strict=True)]
+    base = shares[None] @ covariance.base.variances[index]
+    return factorise(Thin.of([np.vstack([*factors, spread])]), base)
+
+
+def projected(covariance: Covariance, directions: Array) -> Array:
+    """(matrices, directions, directions): the covariances of directions @ x."""
+    if isinstance(covariance, FullCovariance):
+        return directions @ covariance.matrices @ directions.T
+    if isinstance(covariance, DiagonalCovariance):
+        return np.einsum("aj,gj,bj->gab", directions, covariance.variances, directions)
+    thin = Thin(tuple(factor @ directions.T for factor in covariance.factors))
+    return projected(covariance.base, directions) + thin.dense()

@@ -1,0 +1,107 @@
+"""How far apart the classes are, and whether their covariances differ."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from posteriori.analysis.geometry import averaged
+from posteriori.analysis.task import Task
+from posteriori.analysis.wording import plain, table
+from posteriori.densities.textbook import derive
+from posteriori.kernels.compiler import as_rows
+from posteriori.model.blocks.base import listing
+from posteriori.model.discriminants import gaussian_block
+from posteriori.tables.batch import Array
+from posteriori.tables.schema import Kind
+from posteriori.training import recipes
+
+MOST_CLASSES = 300
+_MOST_SHOWN = 15
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Separability:
+    """Distances between the classes' Gaussians. It prints the closest pairs."""
+
+    classes: Array
+    bhattacharyya: Array  # (classes, classes)
+
+    @property
+    def jeffries_matusita(self) -> Array:
+        """(classes, classes): 2 (1 - exp(-B)), from 0 for twins to 2 for no overlap."""
+        return -2 * np.expm1(-self.bhattacharyya)
+
+    def closest(self, most: int = _MOST_SHOWN) -> list[tuple[int, int]]:
+        """Pairs of positions in `classes`, the hardest to tell apart first."""
+        first, second = np.triu_indices(len(self.classes), 1)
+        order = np.argsort(self.bhattacharyya[first, second], kind="stable")[:most]
+        return list(zip(first[order].tolist(), second[order].tolist(), strict=True))
+
+    def __repr__(self) -> str:
+        distances = self.bhattacharyya, self.jeffries_matusita
+        lines = [
+            [*(plain(self.classes[k]) for k in pair), *(f"{each[pair]:.3f}" for each in distances)]
+            for pair in self.closest()
+        ]
+        return table([["class", "class", "Bhattacharyya", "Jeffries-Matusita"], *lines], (0, 1))
+
+
+class BoxM(NamedTuple):
+    """Box's test that all classes share one covariance. A small `p_value` says they do not."""
+
+    m: float
+    chi_square: float
+    dof: int
+    p_value: float
+
+
+def separability(task: Task) -> Separability:
+    """Of the numeric columns, as maximum-likelihood Gaussians with full covariances."""
+    if (count := len(task.classes)) > MOST_CLASSES:
+        raise ValueError(
+            f"Separability compares every pair of classes, and {count:,} classes pass its limit "
+            f"of {MOST_CLASSES}. Give the rows of fewer classes."
+        )
+    gaussians = gaussian_block(_quadratic(task).fit()).gaussians
+    covariance, distances = gaussians.covariance, np.zeros((count, count))
+    for a, b in combinations(range(count), 2):
+        gap = gaussians.means[[a]] - gaussians.means[[b]]
+        middle = averaged(covariance, np.array([a, b]), np.full(2, 0.5), gap[:0])
+        volumes = middle.log_dets[0] - covariance.log_dets[[a, b]].mean()
+        distances[a, b] = max((middle.solve(gap) * gap).sum() / 8 + volumes / 2, 0)
+    return Separability(task.classes, distances + distances.T)
+
+
+def box_m(task: Task) -> BoxM:
+    """Of the numeric columns over complete rows, with the chi-square approximation (Box 1949)."""
+    from scipy.special import chdtrc
+
+    task, count = _quadratic(task, unbiased=True), len(task.classes)
+    complete = np.flatnonzero(~np.isnan(as_rows(task.batch.numeric[:])).any(axis=1))
+    if count < 2 or not len(complete):
+        raise ValueError("Box's M needs at least 2 classes, and rows without a missing number.")
+    block = gaussian_block(replace(task, batch=replace(task.batch, weights=None)).fit(complete))
+    gaussians, repairs = derive(block.moments, block.smoothing)
+    freedom, width = block.moments.sizes - 1, len(gaussians.columns)
+    singular = sorted({*repairs.borrowed, *repairs.floored, *np.flatnonzero(freedom < width)})
+    if singular or not width:
+        raise ValueError(
+            f"Box's M needs every covariance to have an inverse, and that of class "
+            f"{listing(task.classes[singular or slice(None)])} has none: it has too few complete "
+            "rows for the columns, or a constant column."
+        )
+    shares, nothing = freedom / freedom.sum(), gaussians.means[:0]
+    pooled = averaged(gaussians.covariance, np.arange(count), shares, nothing)
+    m = max(float(freedom @ (pooled.log_dets - gaussians.covariance.log_dets)), 0.0)
+    bias = (2 * width**2 + 3 * width - 1) / (6 * (width + 1) * (count - 1))
+    chi_square = m * float(1 - bias * ((1 / freedom).sum() - 1 / freedom.sum()))
+    dof = width * (width + 1) * (count - 1) // 2
+    return BoxM(m, chi_square, dof, float(chdtrc(dof, chi_square)))
+
+
+def _quadratic(task: Task, unbiased: bool = False) -> Task:
+    if not task.schema.positions(Kind.NUMERIC):
+        raise ValueError("This compares the classes' Gaussians, so it needs a numeric column.")
+    return replace(task, recipe=recipes.recipe("QuadraticDiscriminantAnalysis", unbiased=unbiased))

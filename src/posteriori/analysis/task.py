@@ -1,0 +1,106 @@
+"""A way of fitting, together with the labelled rows to try it on."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from posteriori.model.model import Model, Recipe
+from posteriori.model.rule import Rule
+from posteriori.statistics.counts import tally
+from posteriori.tables.batch import Array, Batch, Labels
+from posteriori.tables.memory import read_batch
+from posteriori.tables.schema import Schema
+from posteriori.tables.source import Stream
+from posteriori.training import fitting
+
+# For each fold, the positions of the rows to fit on and of those held out.
+Splits = list[tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """Every class of the batch has rows."""
+
+    recipe: Recipe
+    schema: Schema
+    rule: Rule
+    batch: Batch
+
+    @staticmethod
+    def of(estimator: Any, X: Any, y: Any) -> "Task":
+        """From an estimator's parameters. What it may have learned plays no part."""
+        check_estimator(estimator)
+        schema, rule = estimator._infer_schema(X), Rule.of(estimator.priors, estimator.costs)
+        task = Task(estimator._recipe(), schema, rule, read_labelled(X, schema, y))
+        rule.check(task.classes, task.sizes)
+        return task
+
+    @property
+    def groups(self) -> Array:
+        """(rows,): the position of each row's class."""
+        return labels_of(self.batch).codes
+
+    @property
+    def classes(self) -> Array:
+        return labels_of(self.batch).classes
+
+    @property
+    def sizes(self) -> Array:
+        return tally(self.groups, None, len(self.classes))[0]
+
+    def fit(self, rows: Array | None = None) -> Model:
+        """A model of these rows, or of all. It has every class, with or without rows."""
+        batch = self.batch if rows is None else self.batch.take(rows)
+        model = fitting.fit(self.recipe, self.schema, self.rule, Stream.of(batch))
+        return model.including(self.classes)
+
+    def split(self, cv: Any = 5, seed: int = 0) -> Splits:
+        """`cv` is a number of stratified folds, or (train, test) positions."""
+        if not np.iterable(cv) or isinstance(cv, str):
+            return self._stratified(cv, seed)
+        splits = [(np.asarray(train), np.asarray(test)) for train, test in cv]
+        held = np.concatenate([np.empty(0, np.int64), *(test for _, test in splits)])
+        if not np.array_equal(np.sort(held), np.arange(len(self.batch))):
+            raise ValueError("cv must hold out every row exactly once.")
+        return splits
+
+    def _stratified(self, count: Any, seed: int) -> Splits:
+        if not isinstance(count, int | np.integer) or count < 2:
+            raise ValueError(f"cv must be a number of folds, 2 or more, not {count!r}.")
+        if len(self.batch) < 2:
+            raise ValueError("Holding rows out needs at least 2 rows.")
+        count = min(int(count), len(self.batch))
+        dealt = np.argsort(by_class(self.groups, np.random.default_rng(seed))) % count
+        return [(np.flatnonzero(dealt != f), np.flatnonzero(dealt == f)) for f in range(count)]
+
+
+def check_estimator(estimator: Any) -> None:
+    if not hasattr(estimator, "_recipe") or isinstance(estimator, type):
+        raise ValueError(
+            f"Expected a posteriori classifier, such as BayesClassifier(), not {estimator!r:.80}."
+        )
+
+
+def read_labelled(X: Any, schema: Schema, y: Any) -> Batch:
+    """The rows with their labels, among only the classes that occur."""
+    if y is None:
+        raise ValueError("This needs the rows' labels, but y is None.")
+    batch = read_batch(X, schema, np.ravel(y) if getattr(y, "shape", ())[1:] == (1,) else y)
+    codes, classes = labels_of(batch)
+    used = tally(codes, None, len(classes))[0] > 0
+    if used.all():
+        return batch
+    return replace(batch, labels=Labels((used.cumsum() - 1)[codes], classes[used]))
+
+
+def labels_of(batch: Batch) -> Labels:
+    if batch.labels is None:
+        raise ValueError("This needs the rows' labels. Give y.")
+    return batch.labels
+
+
+def by_class(groups: Array, random: np.random.Generator | None) -> Array:
+    """Positions of rows, class after class, and shuffled within each unless `random` is None."""
+    order = np.arange(len(groups)) if random is None else random.permutation(len(groups))
+    return order[np.argsort(groups[order], kind="stable")]

@@ -1,0 +1,53 @@
+"""Numbers, labels and tables as plain text."""
+
+import math
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+_LOG_10 = math.log(10)
+
+
+def plain(value: object, most: int = 40) -> str:
+    """A user's text on one line, with control characters spelled out and its middle cut if long."""
+    text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
+    tail = most // 4
+    return text if len(text) <= most else f"{text[: most - tail - 3]}...{text[-tail:]}"
+
+
+def from_log(logarithm: float, decimals: int) -> str:
+    """The number with this natural logarithm, however far beyond the range of a float."""
+    if math.isinf(logarithm):
+        return "0" if logarithm < 0 else "inf"
+    if -4 * _LOG_10 <= logarithm < 5 * _LOG_10:
+        return f"{math.exp(logarithm):.{decimals}f}"
+    if abs(logarithm) > 1e12:  # The logarithm has no digits left for a mantissa.
+        return f"10^({logarithm / _LOG_10:.4g})"
+    exponent = math.floor(logarithm / _LOG_10)
+    mantissa, carry = f"{math.exp(logarithm - exponent * _LOG_10):.2e}".split("e")
+    return f"{mantissa}e{exponent + int(carry):+03d}"
+
+
+def percent(share: float) -> str:
+    """Only all and none print as 100% and 0%."""
+    if math.isnan(share):
+        return "-"
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return ">99.9%" if share >= 0.9995 else "<0.1%" if share < 0.0005 else f"{share:.1%}"
+
+
+def number(value: float) -> str:
+    """A measurement, to about four digits."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
+    """Columns aligned to the right, except those in `left`."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(j: int, cell: str) -> str:
+        gap = " " * (widths[j] - cell_len(cell))
+        return cell + gap if j in left else gap + cell
+
+    return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in rows)
