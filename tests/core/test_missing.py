@@ -25,6 +25,11 @@ def test_prediction_equals_a_fit_without_the_missing_columns(kind, width):
     same(model.predict_proba(rows), np.exp(joint) / np.exp(joint).sum(axis=1, keepdims=True))
 
 
+def test_a_gap_in_one_row_does_not_change_its_neighbours():
+    model, far = LDA().fit(*table()), [1e160, 0, 0]
+    same(model.predict_proba([far, [np.nan, 0, 0]])[:1], model.predict_proba([far]), 0)
+
+
 def test_typicality_counts_only_observed_cells():
     X, y = table()
     rows = np.array([[1.0, np.nan, 2.0], [np.nan] * 3])

@@ -17,7 +17,10 @@ from posteriori.kernels.threads import thread_count
 from tests.support import QDA, same, table
 
 X, y = table((90_000, 60_000), 6)
-FIT = "import posteriori as p; print(p.GaussianNB().fit([[0], [1], [5], [7]], [0, 0, 1, 1]).predict([[6]]))"
+FIT = """
+import posteriori as p
+print(p.GaussianNB().fit([[0], [1], [5], [7]], [0, 0, 1, 1]).predict([[6]]))
+"""
 
 
 def posteriors(_=None):
@@ -80,7 +83,7 @@ def test_import_loads_nothing_heavy():
 
 def test_kernels_are_cached():
     python(FIT)
-    listen = "from posteriori.kernels.compiler import on_first_compile as on; on(lambda: print('compiling'));"
+    listen = "from posteriori.kernels import compiler; compiler.on_first_compile(lambda: print(0))"
     assert python(listen + FIT) == "[1]\n"
 
 
@@ -92,13 +95,14 @@ def test_an_install_with_nowhere_to_cache_works(tmp_path):
     )
     (blocked := package / "kernels" / "__pycache__").touch()
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
-    output = python(FIT + "; print(p.__file__)", PYTHONPATH=str(tmp_path), **homes)
+    output = python(FIT + "print(p.__file__)", PYTHONPATH=str(tmp_path), **homes)
     assert output == f"[1]\n{package / '__init__.py'}\n"
 
 
 def test_processors_without_wide_vectors(tmp_path):
     code = (
-        "from tests.support import *; from posteriori.kernels.lanes import WIDE; X, y = table((70, 60), 19);"
+        "from tests.support import *; from posteriori.kernels.lanes import WIDE;"
+        "X, y = table((70, 60), 19);"
         "same(QDA().fit(X, y).predict_proba(X), plain_posteriors(QDA, X, y, X)); print(WIDE)"
     )
     generic = {

@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
+from posteriori.kernels.cholesky import whiten
 from posteriori.kernels.compiler import Array
 from posteriori.kernels.distances import diagonal_distances, full_distances, linear_scores
 from posteriori.kernels.missing import impute
+from posteriori.kernels.threads import in_parallel, spans
 from posteriori.statistics.scatter import Dense, Diagonal, Scatter, Thin
 
 
@@ -77,15 +78,19 @@ class DiagonalCovariance:
 class FullCovariance:
     matrices: Array  # (matrices, columns, columns)
     whiteners: Array  # Inverse Cholesky factors: W C W' = I, with W lower triangular.
+    inflation: float  # The largest trace of an inverse correlation matrix.
 
     @staticmethod
     def of(matrices: Array) -> "FullCovariance":
-        whiteners = matrices.copy()
-        for matrix in whiteners:  # Transposed, it has the layout LAPACK works on in place.
-            if lapack.dpotrf(matrix.T, overwrite_a=True)[1]:
-                raise SingularError
-            lapack.dtrtri(matrix.T, overwrite_c=True)
-        return FullCovariance(matrices, whiteners)
+        matrices = np.ascontiguousarray(matrices)
+        whiteners, inflations = np.empty_like(matrices), np.empty(len(matrices))
+        in_parallel(
+            lambda span: whiten(matrices[span], whiteners[span], inflations[span]),
+            spans(len(matrices), 2**22 // matrices.shape[1] ** 3 + 1),
+        )
+        if not (inflation := inflations.max()) < np.inf:
+            raise SingularError
+        return FullCovariance(matrices, whiteners, inflation)
 
     @property
     def variances(self) -> Array:

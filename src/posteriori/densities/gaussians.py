@@ -95,7 +95,10 @@ class Gaussians:
         if not self.is_linear:
             return self.log_densities(rows)
         rows, out = self.modelled(rows), np.empty((len(self.means), len(rows)))
-        return out if linear_scores(rows, *self.linear, out) else self._marginal_densities(rows)
+        if not linear_scores(rows, *self.linear, out):
+            gaps = np.flatnonzero(~np.isfinite(out.sum(axis=0)))
+            out[:, gaps] = self._marginal_densities(rows[gaps])
+        return out
 
     def residuals(self, index: Array, random: np.random.Generator) -> Array:
         """A centred draw over the modelled columns from each of the given Gaussians."""

@@ -115,9 +115,7 @@ def _is_sound(covariance: Covariance) -> bool:
     and the reciprocal of its smallest at most the trace of its inverse."""
     if not isinstance(covariance, FullCovariance):
         return True
-    whiteners, variances = covariance.whiteners, covariance.variances
-    traces = (np.einsum("gij,gij->gj", whiteners, whiteners) * variances).sum(axis=1)
-    return bool(traces.max() * variances.shape[1] * RANK_TOLERANCE < 1)
+    return bool(covariance.inflation * covariance.matrices.shape[1] * RANK_TOLERANCE < 1)
 
 
 def _independent(moments: Moments) -> Array:

@@ -41,7 +41,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone. A weight of 2 counts as the row twice."""
         recipe, rule = self._recipe(), Rule.of(self.priors, self.costs)
-        schema = self._infer_schema(cluster.preview(X))
+        schema = cluster.inspect(self._infer_schema, X)
         model = fitting.fit(recipe, schema, rule, self._source(X, schema, y, sample_weight))
         rule.check(model.classes, model.weights)
         self._check_complete(model)
@@ -59,7 +59,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         recipe, rule, before = self._recipe(), Rule.of(self.priors, self.costs), self._fitted
         if before:
             self._check_columns(cluster.outline(X), before.schema)
-        schema = before.schema if before else self._infer_schema(cluster.preview(X))
+        schema = before.schema if before else cluster.inspect(self._infer_schema, X)
         source = self._source(X, schema, y, sample_weight)
         declared = None if classes is None else encode_labels(classes)
 
@@ -74,19 +74,26 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """(rows,): the most probable class, or the cheapest one when there are costs."""
-        return self._apply(_labels, X)
+        return self._classify(_labels, X)
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes): posterior probabilities."""
-        return self._apply(prediction.posteriors, X)
+        return self._classify(prediction.posteriors, X)
 
     def predict_log_proba(self, X: Any) -> Array:
         """(rows, classes): their logarithms, exact however small."""
-        return self._apply(prediction.log_posteriors, X)
+        return self._classify(prediction.log_posteriors, X)
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """(rows, classes): log prior plus log-likelihood."""
         return self._apply(_joint, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of rows that `predict` gets right."""
+        if not cluster.is_lazy(X):
+            return float(super().score(X, y, sample_weight))
+        self._check_columns(cluster.outline(X), self.model_.schema)
+        return cluster.accuracy(self.model_, X, y, sample_weight)
 
     def explain(self, X: Any) -> "Explanation":
         """Bayes' rule for each row, and what each column contributed. It prints as a table."""
@@ -191,11 +198,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         source: Source,
         finish: Callable[[Model], Model],
     ) -> Self:
-        if self._fitted is None:
+        if (model := self._fitted) is None:
             return self._adopt(finish(fitting.fit(recipe, schema, rule, source)))
-        return self._adopt(
-            finish(fitting.update(replace(self._fitted, recipe=recipe, rule=rule), source))
-        )
+        model = replace(model, rule=rule) if model.tuning else recipes.refitted(model, recipe, rule)
+        return self._adopt(finish(fitting.update(model, source)))
 
     def _adopt(self, model: Model) -> Self:
         self._fitted = model
@@ -216,6 +222,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._check_columns(X, schema)
         return read_batch(X, schema)
 
+    def _classify(self, function: Callable[[Model, Batch | Array], Array], X: Any) -> Array:
+        model = self._fitted
+        if model and prediction.is_few_numbers(model, X):
+            return function(model, X)
+        return self._apply(function, X)
+
     def _apply(self, function: Callable[[Model, Batch], Array], X: Any) -> Array:
         if cluster.is_lazy(X):
             self._check_columns(cluster.outline(X), self.model_.schema)
@@ -223,7 +235,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return function(self.model_, self._batch(X))
 
 
-def _labels(model: Model, batch: Batch) -> Array:
+def _labels(model: Model, batch: Batch | Array) -> Array:
     return model.classes[prediction.decisions(model, batch)]
 
 

@@ -56,13 +56,15 @@ def _sort(groups: Array, weights: Array, start: int, stop: int, ends: Array, ord
 
 
 @step
-def _gather(rows: Array, order: Array, first: int, count: int, tile: Array) -> None:
+def _gather(rows: Array, order: Array, first: int, count: int, ahead: int, tile: Array) -> None:
+    """Copy rows into the tile. Meanwhile fetch as many from `ahead` on, in the order of memory."""
     width = rows.shape[1]
     if rows.strides[1] == 8:
         for r in range(count):
-            i, ahead = order[np.uintp(first + r)], order[np.uintp(first + r + 8)]
+            i = order[np.uintp(first + r)]
             for j in range(0, width, NARROW):
-                prefetch(rows, (ahead, j))
+                prefetch(rows, (ahead + r, j))
+                prefetch(rows, (ahead + r, j + 8))
                 store(tile, (r, j), load(rows, (i, j), NARROW, width - j), NARROW)
     else:
         for j in range(width):
@@ -124,6 +126,9 @@ def _add_products(tile: Array, count: int, scatter: Array, g: int) -> None:
     width = scatter.shape[2]
     for j in range(0, width, NARROW):
         for i in range(j, width, 4):
+            for line in range(4):
+                for cell in range(0, NARROW + 1, 8):
+                    prefetch(scatter, (g, i + line, j + cell))
             p = q = s = t = spread(0.0, NARROW)
             for r in range(count):
                 x = load(tile, (r, j), NARROW, NARROW)
@@ -167,7 +172,7 @@ def accumulate(
     n_rows, width = rows.shape
     n_groups = len(counts)
     chunk = min(n_rows + 1, _BLOCK * max(n_groups, 16))
-    ends, order = np.empty(n_groups, np.int64), np.empty(chunk + 8, np.uintp)
+    ends, order = np.empty(n_groups, np.int64), np.empty(chunk, np.uintp)
     block = _BLOCK if scatter.shape[1] > 1 or width < 64 else _BLOCK // 4
     # One spare cache line a row keeps wide tiles from mapping onto the same cache sets.
     tile = scratch(block + 1, -(-width // NARROW) * NARROW + (8 if width > 32 else 0))
@@ -183,7 +188,7 @@ def accumulate(
         for g in range(n_groups):
             for first in range(ends[g - 1] if g else 0, ends[g], block):
                 count = min(block, ends[g] - first)
-                _gather(rows, order, first, count, tile)
+                _gather(rows, order, first, count, start + chunk + first, tile)
                 for r in range(count if len(weights) else 0):
                     scales[0, r] = weights[order[first + r]]
                     scales[1, r] = math.sqrt(scales[0, r])

@@ -12,6 +12,7 @@ from posteriori.densities.reach import Reach
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import in_parallel, spans, thread_count
 from posteriori.model.blocks.base import Block
+from posteriori.model.blocks.gaussian import GaussianBlock
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.errors import explain_not_finite
 from posteriori.model.rule import Rule
@@ -22,7 +23,7 @@ from posteriori.statistics.scatter import spaced
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.levels import locate, unite
 from posteriori.tables.limits import check_classes
-from posteriori.tables.schema import Schema
+from posteriori.tables.schema import Kind, Schema
 
 _MOST_ROWS = 2**20  # In one thread's share, which bounds the memory for its labels.
 _LEAST_CELLS = 2**17  # Below this, a second thread costs more than it saves.
@@ -88,6 +89,16 @@ class Model:
         return 32 * (2**12 // max(block.effort for block in self.blocks) | 1)
 
     @cached_property
+    def plain_shape(self) -> tuple[int] | None:
+        """The shape of a row, if this is a textbook Gaussian model of a numeric array."""
+        plain = not self.schema.named and set(self.schema.kinds) == {Kind.NUMERIC}
+        return (
+            (len(self.schema.names),)
+            if plain and isinstance(self.blocks[0], GaussianBlock)
+            else None
+        )
+
+    @cached_property
     def scored(self) -> tuple[Block, ...]:
         return tuple(block for block in self.blocks if block.is_scored) or self.blocks
 
@@ -104,12 +115,12 @@ class Model:
     def including(self, classes: Array) -> "Model":
         """With room for these sorted classes too."""
         united, ours, _ = unite(self.classes, classes)
-        return self._placed(united, ours)
+        return self.placed(united, ours)
 
     def __add__(self, other: "Model") -> "Model":
         """The statistics of both under this model's settings, which the other must share."""
         classes, ours, theirs = unite(self.classes, other.classes)
-        first, second = self._placed(classes, ours), other._placed(classes, theirs)
+        first, second = self.placed(classes, ours), other.placed(classes, theirs)
         tuning = self.tuning
         if tuning and tuning.reach and other.tuning and other.tuning.reach:
             radius = max(tuning.reach.radius, other.tuning.reach.radius)
@@ -165,9 +176,10 @@ class Model:
             tuning = replace(tuning, reach=reach)
         return Model(self.recipe, self.schema, self.rule, blocks, tuning, classes, sizes, weights)
 
-    def _placed(self, classes: Array, index: Array) -> "Model":
+    def placed(self, classes: Array, index: Array) -> "Model":
+        """With these classes, among which its own are at `index`."""
         count = len(classes)
-        if count == len(self.classes) and classes.dtype == self.classes.dtype:
+        if classes is self.classes or (classes.dtype == self.classes.dtype and count == len(index)):
             return self
         check_classes(count)
         blocks = tuple(block.placed(index, count) for block in self.blocks)

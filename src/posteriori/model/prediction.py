@@ -13,14 +13,31 @@ from posteriori.model.errors import explain_not_finite
 from posteriori.model.model import Model
 from posteriori.statistics.moments import NotFiniteError
 from posteriori.tables.batch import Array, Batch
+from posteriori.tables.memory import read_batch
+
+_FLOAT64 = np.dtype(np.float64)
 
 
-def posteriors(model: Model, batch: Batch) -> Array:
+def is_few_numbers(model: Model, X: Any) -> bool:
+    """Whether X can stand for a batch in `posteriors`, `log_posteriors` and `decisions`.
+
+    Wrapping a handful of rows in a batch and dividing it would take longer than scoring them.
+    """
+    return (
+        type(X) is np.ndarray
+        and X.shape[1:] == model.plain_shape
+        and X.dtype == _FLOAT64
+        and 0 < len(X) <= model.span
+        and X.flags.aligned
+    )
+
+
+def posteriors(model: Model, batch: Batch | Array) -> Array:
     """(rows, classes)."""
     return _apply_rule(model, batch, bayes.posteriors, np.empty((len(batch), len(model.classes))))
 
 
-def log_posteriors(model: Model, batch: Batch) -> Array:
+def log_posteriors(model: Model, batch: Batch | Array) -> Array:
     """(rows, classes), exact however small the probabilities."""
     out = np.empty((len(batch), len(model.classes)))
     return _apply_rule(model, batch, bayes.log_posteriors, out)
@@ -31,7 +48,7 @@ def log_likelihoods(model: Model, batch: Batch) -> Array:
     return by_rows(model, batch, scorer(model, batch), len(model.classes))
 
 
-def decisions(model: Model, batch: Batch) -> Array:
+def decisions(model: Model, batch: Batch | Array) -> Array:
     """(rows,): the position of the class with the least expected cost."""
     out = np.empty(len(batch), np.int64)
     if model.costs is None:
@@ -95,8 +112,14 @@ def by_rows(model: Model, batch: Batch, score: Scorer, width: int | None = None)
 
 
 def _apply_rule(
-    model: Model, batch: Batch, rule: Callable[[Array, Array, Array], None], out: Array
+    model: Model, batch: Batch | Array, rule: Callable[[Array, Array, Array], None], out: Array
 ) -> Array:
+    if not isinstance(batch, Batch):
+        try:
+            rule(model.blocks[0].gaussians.discriminants(batch), model.log_priors, out)  # type: ignore[attr-defined]
+        except NotFiniteError:
+            raise explain_not_finite(model.schema, read_batch(batch, model.schema)) from None
+        return out
     score, log_priors = scorer(model, batch, relative=True), model.log_priors
     _each_span(model, batch, lambda span: rule(score(span), log_priors, out[span]))
     return out

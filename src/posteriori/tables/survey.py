@@ -54,10 +54,14 @@ def survey(
     return verdicts
 
 
-def no_rows(readers: Sequence[Reader], target: str | None) -> ValueError:
+class NoRowsError(ValueError):
+    """The files hold no row to use."""
+
+
+def no_rows(readers: Sequence[Reader], target: str | None) -> NoRowsError:
     files = ", ".join(reader.name for reader in readers[:3]) + ", ..." * (len(readers) > 3)
     lacking = "rows of data" if target is None else f"rows of data with a label in {target!r}"
-    return ValueError(f"{files}: there is a header but no {lacking}.")
+    return NoRowsError(f"{files}: there is a header but no {lacking}.")
 
 
 def _head(readers: Sequence[Reader], names: Sequence[str], target: str) -> tuple[Any, bool]:

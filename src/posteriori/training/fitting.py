@@ -23,7 +23,7 @@ def update(model: Model, source: Source) -> Model:
     """The model with the source's rows added."""
     if model.tuning:
         return tuned.update(model, source)
-    return learn(recipes.template(model.recipe, model.schema, model.rule), source, model)
+    return learn(model, source)
 
 
 def merge(first: Model, second: Model) -> Model:

@@ -17,14 +17,15 @@ from posteriori.model.model import Model, Tuning
 from posteriori.statistics.moments import Moments, Structure
 from posteriori.statistics.scatter import Dense, Diagonal, reciprocal
 from posteriori.tables.batch import Array
+from posteriori.tables.levels import unite
 
 _MOST_VIEWS = 8
 _LEAST_SAY = 0.2  # A model tuned on a smaller share of the rows gives only its statistics.
 
 
 def join(first: Model, second: Model) -> Model:
-    first = first.including(second.classes)
-    second = second.including(first.classes)
+    classes, *positions = unite(first.classes, second.classes)
+    first, second = first.placed(classes, positions[0]), second.placed(classes, positions[1])
     assert first.tuning is not None
     assert second.tuning is not None
     if second.tuning.rows > first.tuning.rows:

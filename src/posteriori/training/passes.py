@@ -19,14 +19,13 @@ ROUGH = 0.03  # Enough where smoothing moves the estimates further still.
 NOTHING_TO_LEARN = "There is nothing to learn from: no rows, or every weight is zero."
 
 
-def learn(
-    template: Model, source: Source, before: Model | None = None, tolerance: float = TOLERANCE
-) -> Model:
-    """The template's settings with the source's statistics, added to those of `before`.
+def learn(model: Model, source: Source, tolerance: float = TOLERANCE) -> Model:
+    """The model, or template, with the source's statistics added.
 
     EM re-estimates only the source's rows: earlier rows are gone, and keep their expectations.
     """
-    fresh = source.reduce(template.summarise, combine)
+    before = model if model.sizes.any() else None
+    fresh = source.reduce(model.summarise, combine)
     if fresh is None:
         if before is None:
             raise ValueError(NOTHING_TO_LEARN)
@@ -39,7 +38,7 @@ def learn(
         fresh = fresh.including(filled.classes)
         blocks = dict(enumerate(fresh.blocks)) | dict(zip(incomplete, filled.blocks, strict=True))
         fresh = replace(fresh, blocks=tuple(blocks.values()))
-    return fresh + before if before else fresh
+    return before + fresh if before else fresh
 
 
 def _needs_em(block: Block) -> TypeGuard[GaussianBlock | MixtureBlock]:
@@ -54,7 +53,7 @@ def _maximise(start: Model, source: Source, before: Model | None, tolerance: flo
     """EM, from the moments of the cells that are there."""
     current, last_step = start, float("inf")
     for _ in range(MOST_ROUNDS):
-        guide = current + before if before else current
+        guide = before + current if before else current
         guesses = dict(enumerate(map(Guess.of, _moments(guide))))
         found = source.reduce(partial(guide.summarise, guesses=guesses), combine)
         assert found is not None

@@ -1,5 +1,6 @@
 """From an estimator's name and parameters to a template, for the models that need no tuning."""
 
+from dataclasses import replace
 from functools import cache
 from numbers import Integral, Real
 from typing import Any
@@ -33,6 +34,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "BernoulliNB": {"alpha": 1.0, "binarize": 0.0},
     "CategoricalNB": {"alpha": 1.0},
 }
+_SETTINGS = ("smoothing", "alpha", "norm", "binarize")  # The fields of blocks that parameters set.
 
 
 def recipe(name: str, **parameters: Any) -> Recipe:
@@ -63,6 +65,17 @@ def template(recipe: Recipe, schema: Schema, rule: Rule) -> Model:
         blocks.append(CategoricalBlock(alpha))
     blocks += [TextBlock(position, alpha) for position in range(len(schema.positions(Kind.TEXT)))]
     return Model(recipe, schema, rule, tuple(blocks))
+
+
+def refitted(model: Model, recipe: Recipe, rule: Rule) -> Model:
+    """A textbook model's statistics under other parameters."""
+    blocks = tuple(
+        replace(block, **{name: getattr(blank, name) for name in _SETTINGS if hasattr(blank, name)})  # type: ignore[type-var]
+        for block, blank in zip(
+            model.blocks, template(recipe, model.schema, rule).blocks, strict=True
+        )
+    )
+    return replace(model, recipe=recipe, rule=rule, blocks=blocks)
 
 
 @cache

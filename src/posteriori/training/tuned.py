@@ -36,7 +36,7 @@ def update(model: Model, source: Source, retune: bool = True) -> Model:
         return model
     if retune and len(sample.classes) > 1 and len(sample.rows) >= 2 * model.tuning.rows:
         fresh = learn(tune(model.recipe, model.schema, model.rule, sample), source, tolerance=ROUGH)
-        return join(fresh, model)
+        return join(model, fresh)
     reach = model.tuning.reach
     tuning = replace(
         model.tuning, reach=reach and Reach(reach.moments + sample.extent, reach.radius)
@@ -44,7 +44,7 @@ def update(model: Model, source: Source, retune: bool = True) -> Model:
     model = model.including(sample.classes)
     blocks = tuple(_seeded(block, model, sample) for block in model.blocks)
     model = replace(model, blocks=blocks, tuning=tuning)
-    return learn(model, source, model, tolerance=ROUGH)
+    return learn(model, source, tolerance=ROUGH)
 
 
 def _seeded(block: Block, model: Model, sample: Sample) -> Block:

@@ -38,7 +38,7 @@ Shape = tuple[Structure, float, tuple[float, ...]]  # With its pooling, and ridg
 @dataclass(frozen=True)
 class View:
     block: MixtureBlock
-    scores: Array  # Held out: (classes, rows).
+    scores: Array  # Held out, at the block's weight: (classes, rows).
     loss: float
     density: float  # The held-out rows' log density under their own classes.
 
@@ -138,8 +138,24 @@ def _views(folds: Folds, warped: Array, blank: MixtureBlock, shapes: list[Shape]
             for dof in TAILS:
                 scores = folds.join([fit.relative_densities(each, dof) for fit, each in pairs])
                 densities = folds.truths(scores) + log_constants(np.concatenate([[], *dims]), dof)
-                view = replace(block, blend=Blend(pooling, ridge, dof))
+                weight = _restraint(scores)
+                scores *= weight
+                view = replace(block, blend=Blend(pooling, ridge, dof), weight=weight)
                 yield View(view, scores, folds.loss(scores), densities @ folds.held_weights)
+
+
+def _restraint(scores: Array) -> float:
+    """A weight that brings the usual lead over the runner-up down to what the rows can vouch for.
+
+    With many columns leads run into the thousands, and a few held-out rows that all happen to be
+    right would not stop the final weight from keeping that false certainty.
+    """
+    if min(scores.shape) < 2:
+        return 1.0
+    best = np.sort(scores[:, :: scores.shape[1] // 128 + 1], axis=0)
+    leads = np.sort(best[-1] - best[-2])
+    allowed = 10 + scores.shape[1] / 5
+    return float(allowed / max(leads[len(leads) // 2], allowed))
 
 
 def _moments(

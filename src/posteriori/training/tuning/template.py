@@ -85,9 +85,9 @@ def _mixtures(
     first, others = replace(truest, weight=0.0), []
     for view, weight in zip(views, weights.tolist(), strict=True):
         if view.centres is truest.centres and view.blend == truest.blend:
-            first = replace(view, weight=weight)
+            first = replace(view, weight=weight * view.weight)
         elif weight:
-            others.append(replace(view, weight=weight))
+            others.append(replace(view, weight=weight * view.weight))
     return [first, *others]
 
 
