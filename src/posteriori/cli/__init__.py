@@ -1,5 +1,6 @@
 """The command line. Commands import the library as they run, so that `--help` is instant."""
 
+import gc
 import signal
 import sys
 
@@ -10,6 +11,12 @@ def main() -> None:
         # Unwinding removes temporary files. A signal that nohup ignores stays ignored.
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    # Looking for garbage among the libraries, as they load and again at exit, took a third of a
+    # short run.
+    gc.set_threshold(100_000)
     from posteriori.cli.app import app
 
-    app(prog_name="posteriori")
+    try:
+        app(prog_name="posteriori")
+    finally:
+        gc.freeze()

@@ -62,23 +62,28 @@ def column_names(files: Files, given: Sequence[str] | None) -> list[str]:
 def labelled_rows(files: Files, schema: Schema) -> Stream:
     """A source for training, which parses the files only once if their rows are few."""
     kept: list[Batch] = []
-    room = _KEPT_BYTES
 
     def batches() -> Iterator[Batch]:
-        nonlocal room
         if kept:
             yield from kept
             return
         seen: list[Batch] = []
-        with progress("Reading") as advance:
+        size, fits = 0, True
+
+        def advance(share: float) -> None:
+            nonlocal fits
+            show(share)
+            fits &= size <= share * _KEPT_BYTES  # A large table is known for one from its start.
+            if not fits:
+                seen.clear()
+
+        with progress("Reading") as show:
             for batch in files.batches(schema, labelled=True, progress=advance):
-                room -= _size(batch)
-                if room < 0:
-                    seen.clear()
-                else:
-                    seen.append(batch)
+                size += _size(batch)
+                seen.append(batch)
                 yield batch
-        kept.extend(seen)
+        if fits:
+            kept.extend(seen)
 
     return Stream(batches)
 

@@ -1,0 +1,178 @@
+"""The command line as whole processes: beside a pandas and scikit-learn script, and at scale."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_iris
+from sklearn.metrics import log_loss
+
+from benchmarks.timing import Result, print_results, print_table, seconds
+from posteriori import load
+from posteriori.tables.output import write_table
+
+ROWS, COLUMNS, CLASSES = 2_000_000, 16, 5  # 270 MB of CSV.
+GROUP = "The command line, beside a pandas and scikit-learn script"
+
+PEER_FIT = """
+import pickle, sys
+import pandas as pd
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+
+X = pd.read_csv(sys.argv[1])
+y = X.pop("kind")
+with open("peer.pickle", "wb") as file:
+    pickle.dump(QuadraticDiscriminantAnalysis().fit(X, y), file)
+"""
+PEER_PREDICT = """
+import pickle, sys
+import pandas as pd
+
+with open("peer.pickle", "rb") as file:
+    model = pickle.load(file)
+X = pd.read_csv(sys.argv[1])[model.feature_names_in_]
+found = pd.DataFrame(model.predict_proba(X), columns=model.classes_).add_prefix("p_")
+found.insert(0, "prediction", model.classes_[found.to_numpy().argmax(axis=1)])
+found.to_csv("peer.csv", index=False)
+"""
+# A child's peak memory starts from its parent's, so a small process stands in between.
+LAUNCHER = """
+import resource, subprocess, sys, time
+
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - start, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+"""
+
+
+class Cost(NamedTuple):
+    time: float
+    megabytes: float
+
+
+def measure(folder: Path, *arguments: str, repeats: int = 1, **environment: str) -> Cost:
+    """The fastest of some runs of Python with these arguments."""
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, *arguments]
+    costs = []
+    for _ in range(repeats):
+        done = subprocess.run(
+            command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        costs.append(Cost(*map(float, done.stdout.split())))
+    return min(costs)
+
+
+def ours(folder: Path, words: str, repeats: int = 1, **environment: str) -> Cost:
+    return measure(folder, "-m", "posteriori", *words.split(), repeats=repeats, **environment)
+
+
+def draw(n_rows: int, seed: int) -> pd.DataFrame:
+    """Overlapping classes, each with its own correlations, and a little skewed."""
+    shapes, random = np.random.default_rng(0), np.random.default_rng(seed)
+    X, y = random.normal(size=(n_rows, COLUMNS)), random.integers(CLASSES, size=n_rows)
+    for k in range(CLASSES):
+        mixing = np.eye(COLUMNS) + shapes.normal(size=(COLUMNS, COLUMNS)) * 0.08
+        X[y == k] = X[y == k] @ mixing + shapes.normal(size=COLUMNS) * 0.3
+    frame = pd.DataFrame((5 * np.expm1(X / 5)).round(5)).add_prefix("x")
+    return frame.assign(kind=np.array(list("abcde"), object)[y])
+
+
+def write(frame: pd.DataFrame, path: Path) -> None:
+    parts = (frame[start : start + 100_000] for start in range(0, len(frame), 100_000))
+    write_table(({name: part[name].to_numpy() for name in part} for part in parts), path)
+
+
+def run() -> Iterator[Result]:
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        write(draw(ROWS, 1), folder / "large.csv")
+        iris = load_iris(as_frame=True)
+        iris.data.assign(kind=iris.target_names[iris.target]).to_csv(
+            folder / "iris.csv", index=False
+        )
+        for data, case, repeats in (("iris.csv", "iris", 5), ("large.csv", "270 MB", 2)):
+            peer = {}
+            for verb, words, script in (
+                ("fit", f"fit {data} -t kind --model qda -o qda.bayes", PEER_FIT),
+                ("predict", f"predict qda.bayes {data} -o ours.csv", PEER_PREDICT),
+            ):
+                peer[verb] = measure(folder, "-c", script, data, repeats=repeats).time
+                time = ours(folder, words, repeats + 1).time
+                yield Result(GROUP, f"`{verb}`, QDA, {case}", time, peer[verb])
+            if case == "iris":
+                yield from _first_runs(folder, peer)
+
+
+def _first_runs(folder: Path, peer: dict[str, float]) -> Iterator[Result]:
+    group = "The first run, which compiles, beside the same script"
+    for family in ("qda", "auto"):
+        cache = str(folder / f"cache-{family}")
+        for verb, words in (
+            ("fit", f"fit iris.csv -t kind --model {family} -o first.bayes"),
+            ("predict", "predict first.bayes iris.csv"),
+        ):
+            time = ours(folder, words, NUMBA_CACHE_DIR=cache).time
+            yield Result(group, f"`{verb}`, {family}, iris", time, peer[verb])
+
+
+def print_scaling() -> None:
+    """Time and peak memory on a file and on ten copies of its rows, and the effect of row order."""
+    with TemporaryDirectory() as name:
+        folder, frame = Path(name), draw(ROWS, 1)
+        write(frame, folder / "large.csv")
+        write(frame.sort_values("kind"), folder / "sorted.csv")
+        write(frame[:100_000], folder / "small.csv")
+        with (folder / "huge.csv").open("wb") as huge:
+            for copy in range(10):
+                with (folder / "large.csv").open("rb") as file:
+                    if copy:
+                        file.readline()
+                    shutil.copyfileobj(file, huge)
+        sizes = [f"{(folder / f).stat().st_size / 1e6:,.0f} MB" for f in ("large.csv", "huge.csv")]
+        print("### Files larger than memory\n")
+        header = ("Command", *(f"{what}, {size}" for what in ("Time", "Peak") for size in sizes))
+        print_table((*header, "Growth of peak"), _scaling_rows(folder))
+        print_table(("Held-out log loss", "Shuffled", "Sorted by class"), _order_rows(folder))
+
+
+def _scaling_rows(folder: Path) -> Iterator[tuple[str, ...]]:
+    for family in ("qda", "auto"):
+        for verb, words in (
+            ("fit", "fit {} -t kind --model {family} -o model.bayes"),
+            ("update", "update model.bayes {} -o updated.bayes"),
+            ("predict", f"predict model.bayes {{}} -o {os.devnull}"),
+        ):
+            # The small file comes first so that compiling is not counted.
+            _, large, huge = (
+                ours(folder, words.format(f"{data}.csv", family=family))
+                for data in ("small", "large", "huge")
+            )
+            peaks = (f"{cost.megabytes:.0f} MB" for cost in (large, huge))
+            growth = f"{huge.megabytes / large.megabytes - 1:+.0%}"
+            yield f"`{verb}`, {family}", seconds(large.time), seconds(huge.time), *peaks, growth
+
+
+def _order_rows(folder: Path) -> Iterator[tuple[str, ...]]:
+    X = draw(100_000, 2)
+    y = X.pop("kind")
+    for family in ("qda", "auto"):
+        losses = []
+        for data in ("large.csv", "sorted.csv"):
+            ours(folder, f"fit {data} -t kind --model {family} -o model.bayes")
+            losses.append(f"{log_loss(y, load(folder / 'model.bayes').predict_proba(X)):.4f}")
+        yield family, *losses
+
+
+if __name__ == "__main__":
+    print_results(run())
+    print_scaling()
