@@ -47,14 +47,18 @@ class LearningCurve:
 
 
 def learning_curve(
-    task: Task, sizes: Any = None, repeats: int | None = None, shuffle: bool = True, seed: Any = 0
+    task: Task,
+    sizes: Any = None,
+    repeats: int | None = None,
+    shuffle: bool = True,
+    random_state: Any = 0,
 ) -> LearningCurve:
     """Without `shuffle` the rows keep their order, and there is one repeat."""
     if repeats is None:
         repeats = 1 if not shuffle else _TUNED_REPEATS if _tunes(task) else _REPEATS
     if not isinstance(repeats, int | np.integer) or repeats < 1 or (repeats > 1 and not shuffle):
         raise ValueError(f"repeats must be 1 or more, and 1 without shuffle, not {repeats!r}.")
-    trained, random = quotas(task, sizes), np.random.default_rng(seed) if shuffle else None
+    trained, random = quotas(task, sizes), np.random.default_rng(random_state) if shuffle else None
     # In a large table, every class's test rows are thinned alike.
     most = np.ceil(task.sizes * min(_MOST_TESTED / len(task.batch), 1)).astype(np.int64)
     tested = np.minimum(task.sizes - trained, most)

@@ -35,9 +35,11 @@ class Evaluation:
     n_parameters: int  # Over folds, the median.
     classes: Array
     truth: Array  # (rows,) positions in `classes`
-    predicted: Array  # (rows,) likewise, after any costs
-    log_posterior: Array  # (rows, classes)
     weights: Array  # (rows,): 1, except where they restore the class shares of a sampled file.
+    predicted: Array  # (rows,) positions, after any costs
+    favourite: Array  # (rows,) positions of the most probable class
+    confidence: Array  # (rows,): its probability.
+    log_truth: Array  # (rows,): the log-probability of the true class.
     _compare: Callable[["Evaluation"], dict[str, "Evaluation"]] | None = None
 
     @property
@@ -53,7 +55,7 @@ class Evaluation:
     @property
     def losses(self) -> Array:
         """(rows,): minus the log-probability of the true class, at most 36."""
-        return 0.0 - self.log_posterior[np.arange(len(self.truth)), self.truth].clip(LOG_FLOOR)
+        return 0.0 - self.log_truth.clip(LOG_FLOOR)
 
     @property
     def log_loss(self) -> float:
@@ -75,7 +77,7 @@ class Evaluation:
         """(classes,): the share of a class's predictions that were right; NaN if it has none."""
         return self._right_among(self.predicted)
 
-    @cached_property
+    @property
     def calibration(self) -> Reliability:
         return self._binned()[0]
 
@@ -135,8 +137,7 @@ class Evaluation:
         return hits / np.where(mass > 0, mass, np.nan)
 
     def _binned(self) -> tuple[Reliability, Array]:
-        confidence = np.exp(self.log_posterior.max(axis=1))
-        right = self.log_posterior.argmax(axis=1) == self.truth
+        confidence, right = self.confidence, self.favourite == self.truth
         bins = (confidence * _BINS).astype(np.int64).clip(max=_BINS - 1)
         rows = np.bincount(bins)
         mass, *sums = (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from posteriori.analysis.contributions import contributions, word_ratios
-from posteriori.analysis.wording import from_log, number, plain, table
+from posteriori.analysis.wording import from_log, number, plain, signed, table
 from posteriori.kernels.compiler import as_rows
 from posteriori.model import prediction
 from posteriori.model.blocks.base import counted
@@ -167,9 +167,9 @@ class Explanation:
         lines = [["", "value", "log odds", ""]]
         for name, cell, value in reasons:
             bar = "+-"[value < 0] * round(_BAR * min(abs(value) / longest, 1))
-            lines.append([plain(name), cell, _signed(value), bar])
+            lines.append([plain(name), cell, signed(value), bar])
         total = float(self.log_odds[0])
-        lines.append(["total", "", _signed(total), f"{from_log(total, 2)} to 1"])
+        lines.append(["total", "", signed(total), f"{from_log(total, 2)} to 1"])
         title = f"Why {plain(self.winner[0])} rather than {plain(self.runner_up[0])}:"
         return [f"{title}\n{table(lines, left=(0, 3))}"]
 
@@ -180,7 +180,7 @@ class Explanation:
         j = schema.positions(kind).index(position)
         if kind is Kind.NUMERIC:
             value = as_rows(self._batch.numeric[:1])[0, j]
-            return "missing" if np.isnan(value) else number(value)
+            return "missing" if np.isnan(value) else number(value, 6)
         if kind is Kind.CATEGORICAL:
             codes, levels = self._batch.categorical
             return "missing" if codes[0, j] < 0 else plain(levels[j][codes[0, j]], 24)
@@ -191,7 +191,3 @@ class Explanation:
         strongest = np.argsort(-np.abs(ratios.data), kind="stable")[:_MOST_WORDS]
         found = zip(words[ratios.indices[strongest]], ratios.data[strongest], strict=True)
         return " ".join("+-"[int(ratio < 0)] + plain(word, 16) for word, ratio in found if ratio)
-
-
-def _signed(value: float) -> str:
-    return "0" if value == 0 else f"{value:+.3f}" if 1e-3 <= abs(value) < 1e6 else f"{value:+.2e}"

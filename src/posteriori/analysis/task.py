@@ -32,7 +32,7 @@ class Task:
         """From an estimator's parameters. What it may have learned plays no part."""
         check_estimator(estimator)
         schema, rule = estimator._infer_schema(X), Rule.of(estimator.priors, estimator.costs)
-        task = Task(estimator._recipe(), schema, rule, read_labelled(X, schema, y))
+        task = Task(estimator._recipe(), schema, rule, _read(X, schema, y))
         rule.check(task.classes, task.sizes)
         return task
 
@@ -82,7 +82,14 @@ def check_estimator(estimator: Any) -> None:
         )
 
 
-def read_labelled(X: Any, schema: Schema, y: Any) -> Batch:
+def read_labelled(estimator: Any, X: Any, y: Any) -> Batch:
+    """Rows for a fitted estimator."""
+    check_estimator(estimator)
+    estimator._check_columns(X, estimator.model_.schema)
+    return _read(X, estimator.model_.schema, y)
+
+
+def _read(X: Any, schema: Schema, y: Any) -> Batch:
     """The rows with their labels, among only the classes that occur."""
     if y is None:
         raise ValueError("This needs the rows' labels, but y is None.")

@@ -7,30 +7,30 @@ import numpy as np
 
 from posteriori.analysis.evaluation import Evaluation
 from posteriori.analysis.task import Splits, Task, labels_of
+from posteriori.kernels.threads import spans
 from posteriori.model import prediction
 from posteriori.model.model import Model
 from posteriori.model.summary import n_parameters
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.joining import compact
-from posteriori.tables.levels import unite
+from posteriori.tables.levels import locate, unite
 from posteriori.tables.schema import Kind
 from posteriori.training import recipes
 
 FAMILIES = dict(
     zip(("full", "shared", "naive", "tuned"), (*recipes.STRUCTURES, recipes.TUNED), strict=True)
 )
-_MOST_RIVAL_CELLS = 2**23
+_MOST_RIVAL_CELLS, _SPAN_CELLS = 2**23, 2**21
 
 
 def score(model: Model, batch: Batch) -> Evaluation:
     """A fitted model on labelled rows. Those of a class that it does not know count as wrong."""
     codes, labels = labels_of(batch)
     classes, ours, theirs = unite(model.classes, labels)
-    log_posterior = np.full((len(batch), len(classes)), -np.inf)
-    log_posterior[:, ours] = prediction.log_posteriors(model, batch)
-    predicted = ours[prediction.decisions(model, batch)]
-    about = model.recipe.name, "scored as fitted", n_parameters(model)
-    return Evaluation(*about, classes, theirs[codes], predicted, log_posterior, _weights(batch))
+    predicted, favourite, *rest = _outcomes(model, batch, locate(model.classes, labels)[codes])
+    about = model.recipe.name, "scored as fitted", n_parameters(model), classes
+    outcomes = ours[predicted], ours[favourite], *rest
+    return Evaluation(*about, theirs[codes], _weights(batch), *outcomes)
 
 
 def cross_validate(task: Task, splits: Splits) -> Evaluation:
@@ -44,16 +44,31 @@ def cross_validate(task: Task, splits: Splits) -> Evaluation:
 
 
 def _held_out(task: Task, splits: Splits) -> Evaluation:
-    log_posterior = np.empty((len(task.batch), len(task.classes)))
-    predicted, sizes = np.empty(len(task.batch), np.int64), []
+    truth, parts, sizes = np.array(task.groups, np.int64), [], []
     for seen, held in splits:
         model = task.fit(seen)
-        log_posterior[held] = prediction.log_posteriors(model, task.batch.take(held))
-        predicted[held] = prediction.decide(model, np.exp(log_posterior[held]))
+        parts.append(_outcomes(model, task.batch.take(held), truth[held]))
         sizes.append(n_parameters(model))
+    order = np.argsort(np.concatenate([held for _, held in splits]))
+    outcomes = (each[order] for each in _joined(parts))
     about = task.recipe.name, f"{len(splits)}-fold cross-validation", int(np.median(sizes))
-    results = np.array(task.groups, np.int64), predicted, log_posterior, _weights(task.batch)
-    return Evaluation(*about, task.classes, *results)
+    return Evaluation(*about, task.classes, truth, _weights(task.batch), *outcomes)
+
+
+def _outcomes(model: Model, batch: Batch, truth: Array) -> list[Array]:
+    """An evaluation's last four arrays, without ever holding rows by classes."""
+    parts = []
+    for span in spans(len(batch), _SPAN_CELLS // len(model.classes) + 1):
+        logs, own = prediction.log_posteriors(model, batch.take(span)), truth[span]
+        chances, each = np.exp(logs), np.arange(len(own))
+        favourite, log_truth = logs.argmax(axis=1), np.where(own >= 0, logs[each, own], -np.inf)
+        predicted = prediction.decide(model, chances)
+        parts.append([predicted, favourite, chances[each, favourite], log_truth])
+    return _joined(parts)
+
+
+def _joined(parts: list[list[Array]]) -> list[Array]:
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
 
 def _weights(batch: Batch) -> Array:

@@ -37,9 +37,15 @@ def percent(share: float) -> str:
     return ">99.9%" if share >= 0.9995 else "<0.1%" if share < 0.0005 else f"{share:.1%}"
 
 
-def number(value: float) -> str:
-    """A measurement, to about four digits."""
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+def number(value: float, digits: int = 4) -> str:
+    """A measurement, with its whole part in full."""
+    if 10**digits <= abs(value) + 0.5 < 1e12:
+        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.0f}"
+    return f"{value:.{digits}g}"
+
+
+def signed(value: float) -> str:
+    return "0" if value == 0 else f"{value:+.3f}" if 1e-3 <= abs(value) < 1e6 else f"{value:+.2e}"
 
 
 def table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:

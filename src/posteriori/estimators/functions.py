@@ -10,7 +10,7 @@ from posteriori.analysis.task import Task, check_estimator, read_labelled
 from posteriori.estimators.base import Classifier
 from posteriori.estimators.gaussian import QuadraticDiscriminantAnalysis
 from posteriori.model import shift
-from posteriori.tables.batch import Array, Batch
+from posteriori.tables.batch import Array
 
 
 def evaluate(model: Classifier, X: Any, y: Any, cv: Any = 5, random_state: int = 0) -> Evaluation:
@@ -25,7 +25,7 @@ def evaluate(model: Classifier, X: Any, y: Any, cv: Any = 5, random_state: int =
     (0.93, (2, 2))
     """
     if cv is None:
-        batch = _labelled(model, X, y)
+        batch = read_labelled(model, X, y)
         return validation.score(model.model_, batch)
     task = Task.of(model, X, y)
     if hasattr(cv, "get_n_splits"):
@@ -77,7 +77,7 @@ def importance(model: Classifier, X: Any, y: Any) -> _importance.Importance:
     >>> importance(GaussianNB().fit(X, y), X, y).values
     array([12.5,  0. ])
     """
-    batch = _labelled(model, X, y)
+    batch = read_labelled(model, X, y)
     return _importance.importance(model.model_, batch)
 
 
@@ -111,9 +111,3 @@ def estimate_priors(model: Classifier, X: Any) -> Array:
     """
     check_estimator(model)
     return shift.estimate_priors(model.model_, [model._batch(X)])
-
-
-def _labelled(model: Classifier, X: Any, y: Any) -> Batch:
-    check_estimator(model)
-    model._check_columns(X, model.model_.schema)
-    return read_labelled(X, model.model_.schema, y)

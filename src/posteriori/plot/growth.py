@@ -1,0 +1,126 @@
+"""Pictures of a model learning."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from matplotlib.animation import FuncAnimation, PillowWriter
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from posteriori.analysis import curve as curves
+from posteriori.analysis.plane import column_pair, column_plane
+from posteriori.analysis.task import Task, by_class
+from posteriori.model.blocks.base import counted
+from posteriori.plot import style
+from posteriori.plot.scene import Scene
+from posteriori.tables.atomic import replacing
+
+_FRAMES, _PAUSE, _FPS = 30, 6, 5
+
+
+def learning_curve(
+    model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None, **options: Any
+) -> Axes:
+    """Held-out error against training rows, overall and by class. Bands hold 80% of the repeats.
+
+    `model` is a result of `posteriori.learning_curve`, or an estimator to pass to that with X, y
+    and its options: `sizes`, `repeats`, `shuffle` and `random_state`.
+
+    >>> from posteriori import GaussianNB, datasets
+    >>> ax = learning_curve(GaussianNB(), *datasets.two_classes(), repeats=5)
+    """
+    curve = model
+    if not isinstance(model, curves.LearningCurve):
+        curve = curves.learning_curve(Task.of(model, X, y), **options)
+    elif options:
+        raise ValueError(f"This curve is already worked out, so {', '.join(options)} cannot apply.")
+    ax = style.prepare(ax, "training rows", "error on the other rows", (6, 4.2))
+    sizes, few = curve.sizes, len(curve.classes) <= style.MOST_IN_LEGEND
+
+    def draw(errors: Any, band: bool, **look: Any) -> Any:
+        if band and len(errors) > 1:
+            low, high = np.quantile(errors, [0.1, 0.9], axis=0)
+            ax.fill_between(sizes, low, high, color=look["color"], alpha=0.12, linewidth=0)
+        return ax.plot(sizes, errors.mean(axis=0), **look)[0]
+
+    handles = [draw(curve.error, True, color=style.INK, linewidth=2.2, zorder=3)]
+    for k, errors in enumerate(curve.class_error.transpose(2, 0, 1)):
+        look = {"color": style.colour(k), "marker": style.marker(k), "markersize": 3.5}
+        faint = {"color": style.FAINT, "alpha": 0.3}
+        handles.append(draw(errors, len(curve.classes) <= 4, linewidth=1, **look if few else faint))
+    labels = ["all", *(curve.classes if few else ["each class"])]
+    style.legend(ax, handles[: len(labels)], labels, loc="upper right")
+    ax.set_xscale("log")
+    ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if sizes[-1] < 100 * sizes[0] else (1, 3)))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.tick_params(which="minor", length=0)
+    style.as_percent(ax.yaxis)
+    return ax
+
+
+def animate(
+    model: Any,
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    columns: Any = None,
+    sizes: Any = None,
+    shuffle: bool = True,
+    random_state: int = 0,
+    ax: Any = None,
+) -> FuncAnimation:
+    """The densities settling as rows arrive, beside the learning curve. `path` saves a GIF.
+
+    Clones are fitted at each of `sizes`, so `model` need not be. `columns` is two names or
+    positions, and `ax` a pair of Axes.
+
+    >>> from posteriori import GaussianNB, datasets
+    >>> film = animate(GaussianNB(), *datasets.two_classes(), "fit.gif", sizes=[9, 30, 300])
+    """
+    task = Task.of(model, X, y)
+    sizes = curves.quotas(task, None, _FRAMES).sum(axis=1) if sizes is None else sizes
+    whole = task.fit()
+    pair = column_pair(whole, columns)
+    backdrop = Scene.on(column_plane(whole, pair), task.batch)
+    # With the same seed, the curve is that of the very rows that are seen arriving.
+    curve = curves.learning_curve(task, sizes, 1, shuffle, random_state)
+    order = by_class(task.groups, np.random.default_rng(random_state) if shuffle else None)
+    stages = list(curves.growing(task, order, curve.trained))
+    axes = style.new_axes((9, 3.9), 1, 2) if ax is None else np.ravel(ax)
+    if len(axes) != 2:
+        raise ValueError("ax must be a pair of Axes: one for the densities, one for the curve.")
+    left, right = axes
+    learning_curve(curve, ax=right)
+    cursor = right.axvline(curve.sizes[0], color=style.FAINT, linewidth=1)
+
+    def show(step: int) -> list[Any]:
+        fitted, rows = stages[step]
+        scene = Scene.on(column_plane(fitted, pair), task.batch.take(rows), backdrop.extent)
+        left.clear()
+        scene.frame(left).set_title(counted(len(rows), "row"), loc="left", size=10)
+        style.scatter(left, backdrop.spots, backdrop.groups, strength=0.12)
+        replace(scene, n_rows=0).draw_rows(left)
+        scene.draw_outlines(left)
+        backdrop.name_classes(left, "upper right")
+        cursor.set_xdata([len(rows)] * 2)
+        return []
+
+    show(0)
+    if ax is None:  # Lay out once, or the panels would twitch from frame to frame.
+        left.figure.draw_without_rendering()
+        left.figure.set_layout_engine(None)
+    frames = [*range(len(stages)), *[len(stages) - 1] * _PAUSE]
+    film = FuncAnimation(left.figure, show, frames, interval=1000 / _FPS)
+    if path is not None:
+        # Pillow tells the format by the name's ending, which a temporary file lacks.
+        with replacing(path) as temporary, TemporaryDirectory() as folder:
+            film.save(Path(folder, "film.gif"), PillowWriter(fps=_FPS), dpi=80)
+            temporary.write_bytes(Path(folder, "film.gif").read_bytes())
+    return film

@@ -1,0 +1,37 @@
+"""Figures take an estimator with X and y or, inside the package, a model with a batch."""
+
+from typing import Any
+
+import numpy as np
+
+from posteriori.analysis.task import check_estimator, read_labelled
+from posteriori.model.model import Model
+from posteriori.tables.batch import Batch
+
+
+def model_of(estimator: Any) -> Model:
+    if isinstance(estimator, Model):
+        return estimator
+    check_estimator(estimator)
+    model: Model = estimator.model_
+    return model
+
+
+def batch_of(estimator: Any, X: Any, y: Any = None) -> Batch | None:
+    if X is None or isinstance(X, Batch):
+        return X
+    if y is None:
+        batch: Batch = estimator._batch(X)
+        return batch
+    return read_labelled(estimator, X, y)
+
+
+def thinned(batch: Batch, most: int) -> Batch:
+    """A random sample of about `most` rows, in which a rare class is still visible."""
+    if len(batch) <= most:
+        return batch
+    chance = most / len(batch)
+    if batch.labels is not None:
+        sizes = np.bincount(batch.labels.codes).clip(1)
+        chance = np.maximum(chance, min(30, most / len(sizes)) / sizes)[batch.labels.codes]
+    return batch.take(np.flatnonzero(np.random.default_rng(0).random(len(batch)) < chance))

@@ -1,0 +1,148 @@
+"""Pictures of an evaluation or an explanation."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from posteriori.analysis.evaluation import Evaluation, wilson
+from posteriori.analysis.explanation import Explanation, explain
+from posteriori.analysis.validation import score
+from posteriori.analysis.wording import percent, plain, signed
+from posteriori.plot import style
+from posteriori.plot.inputs import batch_of, model_of
+from posteriori.tables.batch import Batch
+
+_MOST_NUMBERED, _MOST_NAMED = 30, 50
+
+
+def confusion(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Counts of true against predicted classes, shaded by their share of the true class.
+
+    `result` comes from `evaluate`, or is a fitted model to score on X and y.
+
+    >>> from posteriori import GaussianNB, datasets, evaluate
+    >>> ax = confusion(evaluate(GaussianNB(), *datasets.three_classes()))
+    """
+    evaluation = _evaluation(result, X, y)
+    counts, count = evaluation.confusion, len(evaluation.classes)
+    side = float(np.clip(3.4 + 0.16 * count, 4, 8))
+    ax = style.prepare(ax, "predicted", "true", (side + 0.4, side))
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    # The square root keeps a rare mistake visible beside a full diagonal.
+    right, wrong = (style.shades(style.colour(k))(shares**0.5) for k in (0, 1))
+    ax.imshow(np.where(np.eye(count, dtype=bool)[:, :, None], right, wrong))
+    size = float(np.clip(150 / count, 5.5, 10))
+    ticks = np.arange(0, count, -(-count // _MOST_NAMED))
+    names = [plain(label, 18) for label in evaluation.classes[ticks]]
+    slant: dict[str, Any] = {}
+    if len(names) * max(map(len, names)) > 36 and max(map(len, names)) > 2:
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(ticks, names, **slant, **style.LITERAL)
+    ax.set_yticks(ticks, names, **style.LITERAL)
+    ax.tick_params(length=0, labelcolor=style.INK, labelsize=min(size + 1, 9))
+    ax.spines[:].set(visible=True, color=style.RULE)
+    if count <= _MOST_NUMBERED:
+        size = min(size, 400 / count / len(f"{counts.max():,}"))
+        for i, j in np.argwhere(counts):
+            shade = "white" if shares[i, j] > 0.5 else style.INK
+            ax.text(j, i, f"{counts[i, j]:,}", ha="center", va="center", size=size, color=shade)
+    return ax
+
+
+def reliability(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """How often the most probable class was right, against how probable it was said to be.
+
+    `result` comes from `evaluate`, or is a fitted model to score on X and y.
+    Bars are 95% intervals.
+
+    >>> from posteriori import GaussianNB, datasets, evaluate
+    >>> ax = reliability(evaluate(GaussianNB(), *datasets.two_classes()))
+    """
+    evaluation = _evaluation(result, X, y)
+    confidence, accuracy, rows = evaluation.calibration
+    ax = style.prepare(ax, "stated probability", "share that was right", (4.8, 4.4))
+    start = np.floor(10 * min(confidence.min(), 0.5)) / 10
+    ax.plot([0, 1], [0, 1], color=style.FAINT, linewidth=0.8, linestyle="--")
+    ax.vlines(confidence, *wilson(accuracy, rows), color=style.colour(0), alpha=0.35, linewidth=2)
+    sizes = 14 + 130 * np.sqrt(rows / rows.sum())
+    ax.scatter(
+        confidence, accuracy, sizes, style.colour(0), edgecolors="white", zorder=3, clip_on=False
+    )
+    ax.set(xlim=(start, 1.02), ylim=(min(start, max(accuracy.min() - 0.05, 0)) - 0.02, 1.02))
+    gap = f"mean gap {percent(evaluation.calibration_error)}"
+    ax.text(
+        0.98,
+        0.03,
+        f"below the line: too sure\n{gap}",
+        transform=ax.transAxes,
+        ha="right",
+        size=9,
+        color=style.FAINT,
+    ).set_path_effects(style.HALO)
+    style.as_percent(ax.xaxis, ax.yaxis)
+    return ax
+
+
+def contributions(
+    result: Any, X: Any = None, *, row: int = 0, most: int = 12, ax: Axes | None = None
+) -> Axes:
+    """One row's log odds, built up from the prior odds by its `most` telling columns.
+
+    `result` comes from `explain`, or is a fitted model to explain X with. `row` counts from 0.
+
+    >>> from posteriori import GaussianNB, datasets
+    >>> ax = contributions(GaussianNB().fit(*datasets.three_classes()).explain([[2, 0]]))
+    """
+    if isinstance(result, Explanation):
+        why = result[row]
+    else:
+        model, batch = model_of(result), _rows(result, X, None)
+        why = explain(model, batch.take(np.arange(len(batch))[[row]]))
+    winner, rival = plain(why.winner[0], 18), plain(why.runner_up[0], 18)
+    steps = [("prior odds", "", float(why.baseline[0])), *why.reasons(0, most)]
+    values = np.array([value for *_, value in steps])
+    # A cell that rules the runner-up out is drawn longer than all the others together.
+    longest = 1.5 * np.abs(values[np.isfinite(values)]).sum() + 1
+    lengths = values.clip(-longest, longest)
+    starts, lengths = np.r_[0, lengths.cumsum()[:-1], 0], np.r_[lengths, lengths.sum()]
+    ax = style.prepare(ax, size=(6.4, 1.2 + 0.32 * len(lengths)))
+    ax.set_xlabel(f"log odds of {winner} against {rival}", color=style.INK, **style.LITERAL)
+    shades = [*(style.colour(int(value < 0)) for value in values), style.INK]
+    places = np.arange(len(lengths))
+    ax.barh(places, lengths, 0.62, left=starts, color=shades)
+    ax.vlines((starts + lengths)[:-1], places[:-1], places[1:], color=style.FAINT, linewidth=0.6)
+    for place, start, length, value in zip(
+        places, starts, lengths, [*values, why.log_odds[0]], strict=True
+    ):
+        at = max(start, start + length), place
+        ax.annotate(
+            signed(value),
+            at,
+            (4, 0),
+            textcoords="offset points",
+            va="center",
+            size=8.5,
+            color=style.FAINT,
+        )
+    names = [plain(name, 24) + (f" = {plain(cell, 28)}" if cell else "") for name, cell, _ in steps]
+    ax.set_yticks(places, [*names, "total"], **style.LITERAL)
+    ax.tick_params(axis="y", length=0, labelcolor=style.INK)
+    ax.spines["left"].set_visible(False)
+    ax.axvline(0, color=style.RULE, linewidth=0.8, zorder=0)
+    low, high = (starts + lengths).min(initial=0), (starts + lengths).max(initial=0)
+    room = high - low or 1.0
+    ax.set(xlim=(low - 0.03 * room, high + 0.18 * room), ylim=(len(places) - 0.4, -0.6))
+    return ax
+
+
+def _evaluation(result: Any, X: Any, y: Any) -> Evaluation:
+    if isinstance(result, Evaluation):
+        return result
+    return score(model_of(result), _rows(result, X, y))
+
+
+def _rows(model: Any, X: Any, y: Any) -> Batch:
+    if (batch := batch_of(model, X, y)) is None:
+        raise ValueError("Give rows with the model, or give a result of evaluate or explain.")
+    return batch

@@ -1,0 +1,180 @@
+"""A plane, the rows on it and the part of it in view: what every picture of a plane starts from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from posteriori.analysis.plane import Plane, density_of, plane_of, points
+from posteriori.analysis.wording import plain
+from posteriori.model import prediction
+from posteriori.model.blocks.gaussian import GaussianBlock
+from posteriori.model.model import Model
+from posteriori.plot import style
+from posteriori.plot.inputs import batch_of, model_of, thinned
+from posteriori.tables.batch import Array, Batch
+from posteriori.tables.levels import locate
+
+MOST_POINTS = 4000
+MOST_OUTLINED = 60
+_MOST_CELLS = 2**22  # Of a grid times its classes.
+_DRAWS = 2000
+
+
+@dataclass(frozen=True)
+class Scene:
+    """`groups` are the classes of the (rows, 2) `spots`, or -1 where the model knows none."""
+
+    model: Model
+    spots: Array
+    groups: Array
+    n_rows: int
+    given_extent: Any = None
+
+    @staticmethod
+    def of(estimator: Any, X: Any, y: Any, columns: Any, extent: Any = None) -> "Scene":
+        plane = plane_of(model_of(estimator), columns)
+        return Scene.on(plane, batch_of(estimator, X, y), extent)
+
+    @staticmethod
+    def on(plane: Plane, batch: Batch | None, extent: Any = None) -> "Scene":
+        if batch is None:
+            return Scene(plane.model, np.empty((0, 2)), np.empty(0, np.int64), 0, extent)
+        shown = thinned(batch, MOST_POINTS)
+        spots, groups = plane.locate(shown), groups_of(plane.model, shown)
+        whole = np.isfinite(spots).all(axis=1)
+        return Scene(plane.model, spots[whole], groups[whole], len(batch), extent)
+
+    @cached_property
+    def shown(self) -> Array:
+        """The classes to outline and name: those with rows, or the largest of very many."""
+        largest = np.argsort(-self.model.weights, kind="stable")[:MOST_OUTLINED]
+        return np.sort(largest[self.model.weights[largest] > 0])
+
+    @cached_property
+    def draws(self) -> Array:
+        """(shown classes, draws, 2): random points of each class."""
+        groups, random = self.shown.repeat(_DRAWS), np.random.default_rng(0)
+        columns = density_of(self.model).sample(self.model.schema, groups, random)
+        return np.transpose(list(columns.values())).reshape(-1, _DRAWS, 2)
+
+    @cached_property
+    def extent(self) -> tuple[float, float, float, float]:
+        """The bulk of every class, and all rows but wild ones."""
+        if self.given_extent is not None:
+            edges = np.ravel(self.given_extent).astype(np.float64)
+            if len(edges) != 4 or not np.isfinite(edges).all() or (edges[::2] >= edges[1::2]).any():
+                raise ValueError(
+                    f"extent must be (left, right, bottom, top), not {edges.tolist()}."
+                )
+            return tuple(edges.tolist())
+        bulk = np.quantile(self.draws, [0.015, 0.985], axis=1).reshape(-1, 2)
+        near = np.abs(self.spots - np.median(bulk, axis=0)) <= 1.5 * np.ptp(bulk, axis=0)
+        inside = np.vstack([bulk, self.spots[near.all(axis=1)]])
+        low, high = inside.min(axis=0), inside.max(axis=0)
+        margin = np.where(high > low, 0.07 * (high - low), 1.0)
+        return tuple(np.transpose([low - margin, high + margin]).ravel().tolist())
+
+    def grid(self, side: int) -> tuple[Array, Array, Batch]:
+        """The (side, side) coordinates of the centres of an image's cells, and those as rows."""
+        side = min(side, int((_MOST_CELLS / len(self.model.classes)) ** 0.5))
+        steps, (left, right, bottom, top) = (np.arange(side) + 0.5) / side, self.extent
+        x, y = np.meshgrid(left + steps * (right - left), bottom + steps * (top - bottom))
+        return x, y, points(np.c_[x.ravel(), y.ravel()])
+
+    def frame(self, ax: Axes | None) -> Axes:
+        x, y = self.model.schema.names
+        ax = style.prepare(ax, x, y)
+        ax.set(xlim=self.extent[:2], ylim=self.extent[2:])
+        ax.locator_params(nbins=6)
+        return ax
+
+    def paint(self, ax: Axes, image: Array, **options: Any) -> Any:
+        look: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "bilinear"}
+        return ax.imshow(image, extent=self.extent, **look | options)
+
+    def draw_rows(self, ax: Axes) -> None:
+        crowded = len(self.shown) > style.MOST_IN_LEGEND
+        style.scatter(ax, self.spots, self.groups, strength=0.6 if crowded else 1.0)
+        low, high = self.extent[::2], self.extent[1::2]
+        count = ((self.spots >= low) & (self.spots <= high)).all(axis=1).sum()
+        if count < self.n_rows:
+            style.footnote(ax, f"{count:,} of {self.n_rows:,} rows shown")
+
+    def draw_outlines(self, ax: Axes) -> None:
+        """Lines of equal density around half of each class, and around nine tenths of a few."""
+        masses = np.array([0.9, 0.5] if len(self.shown) <= style.MOST_IN_LEGEND else [0.5])
+        widths = [0.9, 1.8] if len(masses) > 1 else [1.3]
+        block = density_of(self.model)
+        if isinstance(block, GaussianBlock) and len(block.gaussians.columns) == 2:
+            gaussians, turns = block.gaussians, np.linspace(0, 2 * np.pi, 121)
+            for k in self.shown:
+                root = np.linalg.cholesky(gaussians.covariance.dense()[k])
+                rim = np.c_[np.cos(turns), np.sin(turns)] @ root.T
+                for radius, width in zip(np.sqrt(-2 * np.log1p(-masses)), widths, strict=True):
+                    x, y = (gaussians.means[k] + radius * rim).T
+                    ax.plot(x, y, color=style.colour(k), linewidth=width, zorder=3)
+            return
+        (x, y, grid), density = self.grid(220), self._density
+        on_grid = prediction.log_likelihoods(density, grid)
+        for k, draws in zip(self.shown, self.draws, strict=True):
+            levels = np.quantile(
+                prediction.log_likelihoods(density, points(draws))[:, k], 1 - masses
+            )
+            look = {"colors": style.colour(k), "linewidths": widths, "linestyles": "solid"}
+            ax.contour(x, y, on_grid[:, k].reshape(x.shape), np.unique(levels), zorder=3, **look)
+
+    def name_classes(self, ax: Axes, corner: str = "best") -> None:
+        """A legend for a few classes. Many are named where they lie."""
+        if len(self.shown) <= style.MOST_IN_LEGEND:
+            style.class_legend(ax, self.model.classes, self.shown, corner)
+        else:
+            self.name_places(ax, self.shown, np.median(self.draws, axis=1))
+
+    def name_places(self, ax: Axes, classes: Array, homes: Array) -> None:
+        """Write each class's name as near as there is room to its place in (classes, 2) `homes`."""
+        names = [plain(label, 14) for label in self.model.classes[classes]]
+        low, size = np.array(self.extent[::2]), np.subtract(self.extent[1::2], self.extent[::2])
+        homes = (homes - low) / size
+        places = _apart(homes, np.array([[0.016 * len(name) + 0.022, 0.05] for name in names]))
+        for k, name, place in zip(classes, names, places, strict=True):
+            box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": style.colour(k), "alpha": 0.9}
+            look: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "weight": "bold"}
+            x, y = low + place * size
+            ax.text(
+                x,
+                y,
+                name,
+                color=style.INK,
+                bbox=box,
+                clip_on=True,
+                zorder=5,
+                **look,
+                **style.LITERAL,
+            )
+
+    @property
+    def _density(self) -> Model:
+        """The density that rows are drawn from, without the weights and background of a score."""
+        block = density_of(self.model)
+        whole = block if isinstance(block, GaussianBlock) else replace(block, weight=1.0)
+        return replace(self.model, blocks=(whole,), tuning=None)
+
+
+def groups_of(model: Model, batch: Batch) -> Array:
+    if batch.labels is None:
+        return np.full(len(batch), -1)
+    return locate(model.classes, batch.labels.classes)[batch.labels.codes]
+
+
+def _apart(homes: Array, sizes: Array) -> Array:
+    """Nudge boxes of (boxes, 2) centres and sizes until they no longer cover each other."""
+    places, room = homes + 1e-6 * np.arange(len(homes))[:, None], (sizes + sizes[:, None]) / 2
+    for _ in range(100):
+        gaps = places[:, None] - places
+        overlaps = (room - np.abs(gaps)).clip(0)
+        shortest = overlaps == overlaps.min(axis=2, keepdims=True)
+        places = places + 0.3 * (np.sign(gaps) * overlaps * shortest).sum(axis=1)
+    return places

@@ -1,0 +1,103 @@
+"""The look that all figures share. Nothing here touches Matplotlib's global settings."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+
+from posteriori.analysis.wording import plain
+from posteriori.tables.batch import Array
+
+# Okabe and Ito's colours without their faint yellow and their black, then two of Paul Tol's.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255")
+# Eight and eleven share no factor, so the first 88 classes all look different.
+_MARKERS = "os^DvPX<>p*"
+INK, FAINT, RULE = "#22262b", "#6a737d", "#c9ced4"
+MOST_IN_LEGEND = len(COLOURS)
+# Users' text is never read as mathematics or TeX.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+HALO = [withStroke(linewidth=2.5, foreground="white")]
+
+
+def colour(k: int) -> str:
+    return COLOURS[k % len(COLOURS)]
+
+
+def marker(k: int) -> str:
+    return _MARKERS[k % len(_MARKERS)]
+
+
+def shades(of: str) -> LinearSegmentedColormap:
+    return LinearSegmentedColormap.from_list("shades", ["white", of])
+
+
+def new_axes(size: tuple[float, float], rows: int = 1, columns: int = 1, **options: Any) -> Array:
+    """Through pyplot, so that notebooks and `plt.show` find the figure."""
+    from matplotlib import pyplot
+
+    figure = pyplot.figure(figsize=size, layout="constrained")
+    return figure.subplots(rows, columns, squeeze=False, **options).ravel()
+
+
+def prepare(
+    ax: Axes | None, x: str = "", y: str = "", size: tuple[float, float] = (6, 4.6)
+) -> Axes:
+    """The given axes or new ones, with their labels and without clutter."""
+    found: Axes = new_axes(size)[0] if ax is None else ax
+    found.spines[["top", "right"]].set_visible(False)
+    found.spines[["left", "bottom"]].set_color(RULE)
+    found.tick_params(color=RULE, labelcolor=FAINT, labelsize=9)
+    found.set_xlabel(plain(x, 48), color=INK, **LITERAL)
+    found.set_ylabel(plain(y, 48), color=INK, **LITERAL)
+    return found
+
+
+def as_percent(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
+
+
+def footnote(ax: Axes, text: str) -> None:
+    ax.text(
+        0.99, 0.01, text, transform=ax.transAxes, ha="right", va="bottom", size=7.5, color=FAINT
+    ).set_path_effects(HALO)
+
+
+def legend(ax: Axes, handles: Sequence[Any], labels: Iterable[Any], **options: Any) -> None:
+    """Labels are set afterwards, because Matplotlib may drop one that starts with "_"."""
+    look = {"fontsize": 9, "framealpha": 0.85, "edgecolor": "none", "handletextpad": 0.4}
+    box = ax.legend(handles, ["class"] * len(handles), **look | options)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set(text=plain(label, 24), color=INK, **LITERAL)
+
+
+def class_legend(ax: Axes, classes: Array, shown: Array, corner: str) -> None:
+    handles = [Line2D([], [], color=colour(k), marker=marker(k), linestyle="") for k in shown]
+    legend(ax, handles, classes[shown], handlelength=1.0, loc=corner)
+
+
+def scatter(ax: Axes, points: Array, groups: Array, strength: float = 1.0) -> None:
+    """Larger classes lie under smaller ones. Group -1 is grey."""
+    count = max(len(points), 1)
+    size, alpha = (
+        float(np.clip(55 / count**0.45, 2.4, 5.5)),
+        float(np.clip(20 / count**0.45, 0.5, 0.9)),
+    )
+    found, sizes = np.unique(groups, return_counts=True)
+    for k in found[np.argsort(-sizes, kind="stable")]:
+        ax.plot(
+            *points[groups == k].T,
+            linestyle="",
+            marker="o" if k < 0 else marker(k),
+            color=FAINT if k < 0 else colour(k),
+            markersize=size,
+            markeredgecolor="white",
+            markeredgewidth=0.4 if count < 500 else 0,
+            alpha=alpha * strength,
+            rasterized=count > 1000,
+            zorder=2,
+        )

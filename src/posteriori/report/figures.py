@@ -1,0 +1,50 @@
+"""The report's figures, drawn without pyplot and embedded as images."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Callable
+from functools import partial
+from io import BytesIO
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from posteriori import plot
+from posteriori.analysis.plane import axis_names, density_of, fisher_of
+from posteriori.report.study import Study
+from posteriori.tables.schema import Kind
+
+_MOST_IN_MATRIX, _MOST_BESIDE = 200, 14
+# Text stays text, so the browser's fonts supply any script; the salt makes pages repeatable.
+_SVG = {"svg.fonttype": "none", "svg.hashsalt": "posteriori"}
+
+
+def figures(study: Study) -> dict[str, str]:
+    """Data addresses by name, of the figures that this table allows."""
+    model, batch, found = study.model, study.task.batch, study.evaluation
+    drawn = {"reliability": _image(partial(plot.reliability, found))}
+    if len(model.classes) <= _MOST_IN_MATRIX:
+        size = (7.5, 7.2) if is_crowded(study) else (5.2, 4.2)
+        drawn["confusion"] = _image(partial(plot.confusion, found), size)
+    if study.curve:
+        drawn["curve"] = _image(partial(plot.learning_curve, study.curve))
+    width = len(density_of(model).gaussians.columns) if model.schema.positions(Kind.NUMERIC) else 0
+    if width > 1:
+        drawn["densities"] = _image(partial(plot.densities, model, batch))
+        drawn["regions"] = _image(partial(plot.regions, model, batch))
+    if width not in (0, 2) and axis_names(fisher_of(model)[0]):
+        drawn["projection"] = _image(partial(plot.projection, model, batch))
+    return drawn
+
+
+def is_crowded(study: Study) -> bool:
+    return len(study.task.classes) > _MOST_BESIDE
+
+
+def _image(draw: Callable[..., object], size: tuple[float, float] = (5.2, 4.2)) -> str:
+    with matplotlib.rc_context(_SVG), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, out = Figure(size, layout="constrained"), BytesIO()
+        draw(ax=figure.subplots())
+        figure.savefig(out, format="svg", dpi=150, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{b64encode(out.getvalue()).decode()}"

@@ -1,0 +1,80 @@
+"""From a study to its page."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from posteriori import __version__
+from posteriori.analysis.wording import percent, plain
+from posteriori.model.blocks.base import counted
+from posteriori.model.summary import summary
+from posteriori.plot.style import MOST_IN_LEGEND, colour
+from posteriori.report import verdict
+from posteriori.report.figures import figures, is_crowded
+from posteriori.report.problems import problems
+from posteriori.report.profiles import traits
+from posteriori.report.study import Study
+
+_MOST_CLASSES, _MOST_TRAITS, _MOST_RANKED, _MOST_CELLS = 60, 5, 15, 4
+
+
+class Record(NamedTuple):
+    """A row as its file has it. `number` counts data rows from 1."""
+
+    number: int
+    cells: Mapping[str, str]
+
+
+def quoted_columns(study: Study) -> list[str]:
+    """The columns that the page shows of each suspect row."""
+    return [study.task.schema.names[j] for j in study.ranking[:_MOST_CELLS]]
+
+
+def render(study: Study, source: str, notices: Sequence[str], records: Sequence[Record]) -> str:
+    """`notices` come from reading `source`, and `records` are the rows `study.suspects`."""
+    task, shown = study.task, np.sort(np.argsort(-study.totals, kind="stable")[:_MOST_CLASSES])
+    pages = Environment(
+        loader=PackageLoader("posteriori.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters.update(
+        percent=percent,
+        plain=plain,
+        counted=counted,
+        colour=colour,
+        chance=_chance,
+        quoted=verdict.quoted,
+    )
+    pages.filters["commas"] = "{:,.0f}".format
+    return pages.get_template("report.html").render(
+        version=__version__,
+        source=source,
+        study=study,
+        task=task,
+        found=study.evaluation,
+        headline=verdict.headline(study),
+        findings=verdict.findings(study),
+        guessing=verdict.guessing(study),
+        best=verdict.best_of(study.evaluation)[0],
+        figures=figures(study),
+        most_in_legend=MOST_IN_LEGEND,
+        crowded=is_crowded(study),
+        shown=shown.tolist(),
+        profiles=[
+            (task.schema.names[j], traits(task, j, shown)) for j in study.ranking[:_MOST_TRAITS]
+        ],
+        ranked=study.ranking[:_MOST_RANKED],
+        problems=problems(study) + [("Reading", notice) for notice in notices],
+        suspects=list(zip(study.suspects, records, strict=True)),
+        quoted_columns=quoted_columns(study),
+        summary=summary(study.model),
+    )
+
+
+def _chance(logarithm: float) -> str:
+    return percent(max(np.exp(logarithm), np.finfo(float).tiny))
