@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from posteriori import __version__
-from posteriori.cli import demo, learning, predicting, viewing
+from posteriori.cli import demo, insight, learning, predicting, viewing
 from posteriori.cli.terminal import notice
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -97,6 +97,9 @@ for _command in (
     learning.fit,
     predicting.predict,
     viewing.show,
+    insight.evaluate,
+    insight.explain,
+    insight.report,
     learning.update,
     learning.merge,
     viewing.sample,
