@@ -39,7 +39,8 @@ def describe() -> str:
     return (
         f"{thread_count()} cores of {names[0] if names else platform.processor()}; "
         f"{blas['internal_api']} with {blas.get('architecture')} kernels at "
-        f"{flops_per_second() / 1e9:.0f} GFLOP/s; memory read at {bytes_per_second() / 1e9:.0f} GB/s. "
+        f"{flops_per_second() / 1e9:.0f} GFLOP/s; "
+        f"memory read at {bytes_per_second() / 1e9:.0f} GB/s. "
         f"Python {platform.python_version()}, "
         + ", ".join(f"{package} {version(package)}" for package in packages)
         + "."

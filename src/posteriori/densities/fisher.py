@@ -64,7 +64,7 @@ class Fisher:
         """(directions, rows). A missing cell takes its expected value."""
         modelled, directions = self.gaussians.modelled(rows), self.axes[1][:count]
         coordinates = project(modelled, self.centre, directions)
-        if not np.isfinite(coordinates.sum()):
+        if not np.isfinite(coordinates).all():
             return project(self._filled(rows), self.centre, directions)
         return coordinates
 

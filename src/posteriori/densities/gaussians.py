@@ -96,7 +96,7 @@ class Gaussians:
             return self.log_densities(rows)
         rows, out = self.modelled(rows), np.empty((len(self.means), len(rows)))
         if not linear_scores(rows, *self.linear, out):
-            gaps = np.flatnonzero(~np.isfinite(out.sum(axis=0)))
+            gaps = np.flatnonzero(~np.isfinite(out).all(axis=0))
             out[:, gaps] = self._marginal_densities(rows[gaps])
         return out
 

@@ -106,7 +106,9 @@ def _join(size: int, first: Sample | None, second: Sample | None) -> Sample | No
 
 def _keys(start: int, count: int, seed: int) -> Array:
     """Numbers from 0 to 1 that depend only on the seed and the row's position."""
-    return np.random.Generator(np.random.PCG64(seed).advance(start)).random(count)
+    # A stream of its own, since the user's data may have been drawn from the same seed.
+    stream = np.random.PCG64(seed).jumped(0x5A17).advance(start)
+    return np.random.Generator(stream).random(count)
 
 
 def _choose(keys: Array, groups: Array, size: int) -> Array:

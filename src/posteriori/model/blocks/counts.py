@@ -119,7 +119,7 @@ class BernoulliBlock(Block):
     def _events(self, cells: Cells) -> tuple[Array, Array | None]:
         """1 for each yes; and 1 for each missing cell, if there is any."""
         values, missing = cells.values, None
-        if not np.isfinite(values.sum()):
+        if not np.isfinite(values).all():
             if np.isinf(values).any():
                 raise NotFiniteError
             missing = np.isnan(values).astype(np.float64)

@@ -54,6 +54,10 @@ class GaussianBlock(Block):
         return self._derived[0]
 
     @property
+    def repairs(self) -> Repairs:
+        return self._derived[1]
+
+    @property
     def means(self) -> Array:
         """(classes, columns). The overall mean stands in where a class has no values."""
         return np.where(self.moments.counts > 0, self.moments.means, self.moments.overall()[0])
@@ -90,7 +94,7 @@ class GaussianBlock(Block):
         gaussians, (mean, _) = self.gaussians, self.moments.overall()
         rows = np.tile(mean, (len(groups), 1))
         rows[:, gaussians.columns] = gaussians.means[groups] + gaussians.residuals(groups, random)
-        if redundant := self._derived[1].redundant:
+        if redundant := self.repairs.redundant:
             # These follow from the modelled columns by the regression that left no residual.
             kept, scatter = gaussians.columns, self.moments.scatter.pooled()
             pooled, scales = scatter.dense()[0], np.sqrt(scatter.diagonals()[0, kept])
@@ -119,7 +123,7 @@ class GaussianBlock(Block):
             + (f", shrinkage {smoothing.shrinkage}" if smoothing.shrinkage else "")
             + (f", pooling {smoothing.pooling}" if smoothing.pooling else "")
         )
-        lines, repairs = [line + ")."], self._derived[1]
+        lines, repairs = [line + ")."], self.repairs
         if repairs.constant:
             lines.append(f"Not used, being constant: {listing(names[repairs.constant])}.")
         if repairs.redundant:
@@ -129,7 +133,7 @@ class GaussianBlock(Block):
         return lines
 
     def warnings(self, schema: Schema, classes: Array) -> list[str]:
-        repairs, found = self._derived[1], []
+        repairs, found = self.repairs, []
         shared = self.moments.structure is Structure.SHARED
 
         def cases(by_class: dict[int, list[int]]) -> str:

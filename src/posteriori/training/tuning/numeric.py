@@ -6,11 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from posteriori.densities.gaussians import Distances
 from posteriori.densities.mixture import GAUSSIAN, POOLED, Blend, Components, log_constants
 from posteriori.densities.warp import Warp
 from posteriori.kernels.compiler import Array, as_rows
-from posteriori.kernels.threads import in_parallel
+from posteriori.kernels.threads import in_parallel, spans
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.statistics.clusters import ROWS_PER_CENTRE, assign, k_means, members
 from posteriori.statistics.expectation import Guess, needs_em
@@ -121,27 +120,32 @@ def _shapes(covariance: str, coarsest: bool, count: int, n_rows: int, width: int
 
 def _views(folds: Folds, warped: Array, blank: MixtureBlock, shapes: list[Shape]) -> Iterator[View]:
     chosen = assign(warped, folds.groups, blank.centres, blank.owners, folds.n_classes)
-    held = [warped[rows] for rows in folds.held]
     for structure, pooling, ridges in shapes:
-        block = replace(blank, moments=no_moments(structure))
-        found: dict[float, list[tuple[Components, Distances]]] = {ridge: [] for ridge in ridges}
-        for training, rows in zip(folds.training, held, strict=True):
-            moments = _moments(warped, chosen, training.weights, len(blank.owners), structure)
-            fitted = Components(moments, blank.owners, folds.n_classes)
-            scales = fitted.scales(pooling)
-            for ridge in ridges:
-                found[ridge].append((fitted, fitted.gaussians(scales, ridge).distances(rows)))
         # The most smoothing comes first, so it wins where nothing can be held out.
-        for ridge in reversed(ridges):
-            pairs = found[ridge]
-            dims = [np.broadcast_to(each.dims, each.squared.shape[1]) for _, each in pairs]
-            for dof in TAILS:
-                scores = folds.join([fit.relative_densities(each, dof) for fit, each in pairs])
-                densities = folds.truths(scores) + log_constants(np.concatenate([[], *dims]), dof)
-                weight = _restraint(scores)
-                scores *= weight
-                view = replace(block, blend=Blend(pooling, ridge, dof), weight=weight)
-                yield View(view, scores, folds.loss(scores), densities @ folds.held_weights)
+        found: dict[Blend, list[Array]] = {
+            Blend(pooling, ridge, dof): [] for ridge in reversed(ridges) for dof in TAILS
+        }
+        dims = [np.empty(0)]
+        for training, held in zip(folds.training, folds.held, strict=True):
+            moments = _moments(warped, chosen, training.weights, len(blank.owners), structure)
+            fitted, rows = Components(moments, blank.owners, folds.n_classes), warped[held]
+            scales = fitted.scales(pooling)
+            dims.append((rows == rows)[:, fitted.columns].sum(axis=1))
+            for ridge in ridges:
+                gaussians = fitted.gaussians(scales, ridge)
+                for span in spans(len(rows), 32 * (2**13 // len(blank.owners) | 1)):
+                    distances = gaussians.distances(rows[span])
+                    for dof in TAILS:
+                        part = fitted.relative_densities(distances, dof)
+                        found[Blend(pooling, ridge, dof)].append(part)
+        constants = {dof: log_constants(np.concatenate(dims), dof) for dof in TAILS}
+        for blend, parts in found.items():
+            scores = folds.join(parts)
+            density = (folds.truths(scores) + constants[blend.dof]) @ folds.held_weights
+            weight = _restraint(scores)
+            scores *= weight
+            view = replace(blank, blend=blend, weight=weight, moments=no_moments(structure))
+            yield View(view, scores, folds.loss(scores), density)
 
 
 def _restraint(scores: Array) -> float:
