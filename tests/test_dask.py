@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import socket
 import sys
 from functools import partial
 
@@ -244,6 +245,14 @@ def test_the_scheduler_reports_faults_in_files(client, tmp_path):
     assert "'Oak' and 'oak' differ only" in run(*fit, first, second).stderr
     second.write_text("x,kind\n1.5,elm\n2.S,elm\n")
     assert "b.csv, line 3, column 'x'" in run(*fit, first, second).stderr
+
+
+def test_a_scheduler_that_does_not_answer(shards, tmp_path):
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        done = run("fit", *shards, "-t", "kind", "-o", tmp_path / "m", "--scheduler", address)
+    assert done.stderr.startswith(f"Error: No Dask scheduler answers at {address}.")
 
 
 def test_a_missing_extra_gives_the_install_command(client, shards, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ _FILES = ("train.csv", "new.csv", "model.bayes", "report.html")
 _NEW_ROWS = """\
 case,x1,x2
 usual,2.5,-1.5
-between,-0.9,-0.1
+between,-1,0.5
 x2 missing,-3,
 far away,80,-60
 """

@@ -94,7 +94,7 @@ class RemoteRows:
         lookalikes = Lookalikes(self._schema)  # No worker sees how the other files spell things.
         lookalikes.add(found[1])
         self._files.note(lookalikes.notices())
-        return found[0]
+        return cast(T, found[0])
 
 
 @contextmanager
