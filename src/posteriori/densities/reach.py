@@ -12,11 +12,11 @@ from posteriori.kernels.distances import diagonal_distances
 from posteriori.statistics.moments import Moments
 from posteriori.statistics.scatter import reciprocal
 
-# The background's odds are (distance / (EVEN_AT * radius)) ** STEEPNESS: 1 in 6,561 at the edge
-# of the data, and 15,000 to 1 at ten times its radius.
+# The background's odds are (distance / (EVEN_AT * radius)) ** STEEPNESS: 2e8 at ten times the
+# data's radius, and 2e-8 at their edge, where anything more would drown a rare class.
 EVEN_AT = 3.0
-STEEPNESS = 8
-ODDS_RANGE = 1e70  # Of the squared ratio, so that the odds stay finite and above 0.
+STEEPNESS = 16
+ODDS_RANGE = 1e30  # Of the squared ratio, so that the odds stay finite and above 0.
 
 
 @dataclass(frozen=True)

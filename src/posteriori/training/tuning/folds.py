@@ -12,9 +12,7 @@ N_FOLDS = 5
 # Further folds are skipped once this many rows have been held out.
 _ENOUGH_ROWS = 3000
 _MOST_SCORES = 2**20
-# A block's weight is drawn toward ANCHOR, which decides it where held-out rows cannot: when they
-# are few, or all classified with ease.
-PENALTY, ANCHOR = 5.0, 0.3
+PENALTY = 5.0  # How firmly a block's weight is drawn toward the anchor.
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,14 @@ class Folds:
     def rows(self) -> Array:
         return np.concatenate([np.empty(0, np.int64), *self.held])
 
+    @property
+    def anchor(self) -> float:
+        """The weight where held-out rows cannot tell, being few or all classified with ease.
+
+        It rises toward 1, plain Bayes' rule, as more rows stand behind the densities.
+        """
+        return 1 - 0.7 * 1000 / (1000 + len(self.groups))
+
     @cached_property
     def log_priors(self) -> Array:
         return np.log(np.bincount(self.groups, self.weights) / self.weights.sum())
@@ -76,4 +82,4 @@ class Folds:
     def loss(self, scores: Array) -> float:
         """How well these scores classify alone, at their best weight."""
         truths, weights = self.truths(scores), self.held_weights
-        return tempered_loss(scores, truths, self.log_priors, weights, PENALTY, ANCHOR)
+        return tempered_loss(scores, truths, self.log_priors, weights, PENALTY, self.anchor)

@@ -22,6 +22,7 @@ from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.weights import Family, weigh
 
 MOST_VIEWS = 4
+_WORTHWHILE = 1.0  # The summed log loss that finer views must save to be kept.
 
 
 def tune(recipe: Recipe, schema: Schema, rule: Rule, sample: Sample) -> Model:
@@ -56,7 +57,7 @@ def _blocks(
         views, (view_weights, *weights) = _prune(folds, views, families)
         blocks += _mixtures(truest, [view.block for view in views], view_weights)
     else:
-        weights = weigh(folds, families)
+        weights, _ = weigh(folds, families)
     if categorical:
         width = len(schema.positions(Kind.CATEGORICAL))
         blocks.append(replace(categorical[0], weights=weights.pop(0) * np.ones(width)))
@@ -69,13 +70,23 @@ def _prune(
     folds: Folds, views: list[numeric.View], others: list[Family]
 ) -> tuple[list[numeric.View], list[Array]]:
     """The few views that count, and the weights of every family with them."""
+
+    def stack(views: list[numeric.View]) -> tuple[list[Array], float]:
+        return weigh(folds, [Family([view.scores for view in views], views=True), *others])
+
+    weights, loss = stack(views)
+    for level in sorted({view.block.level for view in views})[-2::-1]:
+        coarser = [view for view in views if view.block.level <= level]
+        coarser_weights, coarser_loss = stack(coarser)
+        if coarser_loss > loss + _WORTHWHILE:
+            break
+        views, weights = coarser, coarser_weights
     while True:
-        weights = weigh(folds, [Family([view.scores for view in views], views=True), *others])
         order = np.argsort(-weights[0].round(6), kind="stable")[:MOST_VIEWS]
         kept = [views[i] for i in order if weights[0][i] >= 0.05 * weights[0].sum()]
         if len(kept) == len(views):
             return views, weights
-        views = kept
+        views, (weights, _) = kept, stack(kept)
 
 
 def _mixtures(

@@ -9,7 +9,7 @@ import numpy as np
 
 from posteriori.kernels.bayes import log_posteriors
 from posteriori.tables.batch import Array
-from posteriori.training.tuning.folds import ANCHOR, PENALTY, Folds
+from posteriori.training.tuning.folds import PENALTY, Folds
 
 # How firmly each categorical column's weight is drawn toward that of the others.
 _LIKENESS = 3.0
@@ -23,23 +23,23 @@ class Family:
     scores: list[Array]
     views: bool = False
 
-    def prior(self) -> tuple[Array, Array]:
+    def prior(self, anchor: float) -> tuple[Array, Array]:
         """The penalty is (w - centre)' matrix (w - centre) / 2."""
         count = len(self.scores)
         ones, eye = np.ones((count, count)), np.eye(count)
         if self.views:  # Their sum plays the part of one block's weight.
-            return np.full(count, ANCHOR / count), PENALTY * ones + _LEAST_VIEW_PENALTY * eye
-        return np.full(count, 2 * ANCHOR), PENALTY * ones / count**2 + _LIKENESS * (
+            return np.full(count, anchor / count), PENALTY * ones + _LEAST_VIEW_PENALTY * eye
+        return np.full(count, max(anchor, 0.6)), PENALTY * ones / count**2 + _LIKENESS * (
             eye - ones / count
         )
 
 
-def weigh(folds: Folds, families: list[Family]) -> list[Array]:
-    """Non-negative weights for each family's scores, by Newton's method."""
+def weigh(folds: Folds, families: list[Family]) -> tuple[list[Array], float]:
+    """Non-negative weights for each family's scores, by Newton's method, and their loss."""
     from scipy.linalg import block_diag
     from scipy.optimize import nnls
 
-    centres, matrices = zip(*(family.prior() for family in families), strict=True)
+    centres, matrices = zip(*(family.prior(folds.anchor) for family in families), strict=True)
     centre, penalty = np.concatenate(centres), block_diag(*matrices)
     margins = np.array([each - folds.truths(each) for family in families for each in family.scores])
     counts = folds.held_weights
@@ -68,4 +68,4 @@ def weigh(folds: Folds, families: list[Family]) -> list[Array]:
         while (trial := evaluate(weights + step))[0] > loss and np.abs(step).max() > 1e-12:
             step /= 2
         weights, (loss, shares) = (weights + step).clip(0), trial
-    return np.split(weights, np.cumsum([len(family.scores) for family in families[:-1]]))
+    return np.split(weights, np.cumsum([len(family.scores) for family in families[:-1]])), loss
