@@ -118,7 +118,7 @@ def test_without_a_rival_there_is_nothing_to_explain():
         LDA(priors=[0, 1, 0]).fit(X, y),
     ):
         why = model.explain(X)
-        assert not (why.contributions.any() or why.baseline.any() or why.log_odds.any())
+        same(np.c_[why.contributions, why.baseline, why.log_odds], 0, 0)
         assert "Why" not in str(why)
 
 

@@ -190,7 +190,7 @@ def _mixture_shares(block: MixtureBlock, marginal: _Marginal, k: int, cells: Arr
     log_shares, dof = block.components.log_shares, block.blend.dof
     own = np.flatnonzero((block.owners == k) & (log_shares > -np.inf))
     shares = np.empty((len(own), *cells.shape))
-    for share, g in zip(shares, own, strict=True):
+    for share, g in zip(shares, own.tolist(), strict=True):
         squares, log_dets = marginal.squares(g, cells)
         distance = squares.sum(axis=1, keepdims=True).clip(1e-200)
         # Student's tails discount the whole distance, and so every cell's part of it alike.

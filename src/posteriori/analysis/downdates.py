@@ -11,7 +11,6 @@ import numpy as np
 
 from posteriori.analysis.task import labels_of
 from posteriori.densities.gaussians import LOG_2PI
-from posteriori.densities.textbook import derive
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import spans
 from posteriori.model.blocks.base import Block
@@ -45,10 +44,9 @@ def downdate(block: Block, batch: Batch, sizes: Array) -> Array:
 
 def _form(block: Block) -> Any:
     if isinstance(block, GaussianBlock):
-        moments, smoothing = block.moments, block.smoothing
+        moments, smoothing, repairs = block.moments, block.smoothing, block.repairs
         if smoothing.shrinkage or smoothing.pooling:
             return None
-        repairs = derive(moments, smoothing)[1]
         if repairs.borrowed or repairs.floored or repairs.unseen:
             return None
         if moments.structure is Structure.DIAGONAL:
@@ -66,39 +64,50 @@ def _form(block: Block) -> Any:
 
 
 def _left(lost: Array) -> Array:
-    return np.where(1 - lost > _LEAST_LEFT, 1 - lost, np.nan)
+    left = 1 - lost
+    left[left < _LEAST_LEFT] = np.nan
+    return left
 
 
-def _own_density(squared: Array, size: Array, unbiased: bool, dims: int) -> Array:
-    """Its class's log density at a row without that row, less the peak density with it.
+def _own_class(size: Array, unbiased: bool) -> tuple[Array, Array, Array]:
+    """How a class of this size sees a row at squared distance d, once that row has left it.
 
-    The scatter loses size / (size - 1) times the row's outer product, so Sherman and Morrison's
-    identity gives the new distance, and the determinant lemma the new volume.
+    The scatter loses size / (size - 1) times the row's outer product. Of the three results (loss,
+    gain, shrink), it keeps `left` = 1 - loss * d along the row, and its divisor falls by `shrink`.
+    By Sherman and Morrison's identity the distance becomes gain * d / left, and by the determinant
+    lemma the determinant changes by left / shrink ** columns.
     """
     stretch, divisor = size / (size - 1), size - unbiased
-    left, shrink = _left(stretch * squared / divisor), (divisor - 1) / divisor
-    return -0.5 * (stretch**2 * squared * shrink / left + np.log(left) - dims * np.log(shrink))
+    shrink = (divisor - 1) / divisor
+    return stretch / divisor, stretch**2 * shrink, shrink
 
 
 def _full(block: GaussianBlock, batch: Batch, groups: Array) -> Array:
     gaussians, own = block.gaussians, (groups, np.arange(len(groups)))
     squared = gaussians.distances(as_rows(batch.numeric[:])).squared
-    scores, sizes = -0.5 * squared, block.moments.sizes[groups]
-    scores[own] = _own_density(
-        squared[own], sizes, block.smoothing.unbiased, len(gaussians.columns)
-    )
-    return scores + gaussians.log_peaks[:, None]
+    loss, gain, shrink = _own_class(block.moments.sizes, block.smoothing.unbiased)
+    left, volume = _left(loss[groups] * squared[own]), len(gaussians.columns) * np.log(shrink)
+    squared[own] = gain[groups] * squared[own] / left + np.log(left) - volume[groups]
+    return gaussians.log_peaks[:, None] - 0.5 * squared
 
 
 def _diagonal(block: GaussianBlock, batch: Batch, groups: Array) -> Array:
+    """Every column is a Gaussian of its own, with its own count of observed cells."""
     gaussians, rows = block.gaussians, as_rows(batch.numeric[:])
     scores, rows = gaussians.log_densities(rows), gaussians.modelled(rows)
-    variances = gaussians.covariance.variances
-    squared = (rows - gaussians.means[groups]) ** 2 / variances[groups]
-    counts = block.moments.counts[:, gaussians.columns][groups]
-    cells = _own_density(squared, counts, block.smoothing.unbiased, 1)
-    cells -= 0.5 * (np.log(variances) + LOG_2PI)[groups]
-    scores[groups, np.arange(len(groups))] = cells.sum(axis=1, where=rows == rows)
+    counts, variances = block.moments.counts[:, gaussians.columns], gaussians.covariance.variances
+    loss, gain, shrink = _own_class(counts, block.smoothing.unbiased)
+    volumes = np.log(variances / shrink) + LOG_2PI
+    for k in np.unique(groups):
+        own = np.flatnonzero(groups == k)
+        lost = rows[own] - gaussians.means[k]
+        lost *= np.sqrt(loss[k] / variances[k])
+        seen = rows[own] == rows[own] if block.moments.has_gaps else np.ones(rows.shape[1], bool)
+        left = _left(np.square(lost, out=lost) if seen.all() else np.where(seen, lost**2, 0))
+        distances = (1 / left - 1) @ (gain[k] / loss[k])
+        scores[k, own] = -0.5 * (
+            distances + np.log(left) @ np.ones(left.shape[1]) + seen @ volumes[k]
+        )
     return scores
 
 
@@ -158,7 +167,10 @@ def _bernoulli(block: BernoulliBlock, batch: Batch, groups: Array) -> Array:
 
 
 def _categorical(block: CategoricalBlock, batch: Batch, groups: Array) -> Array:
-    (codes, levels), scores = batch.categorical, 0.0
+    (codes, levels), scores = (
+        batch.categorical,
+        np.zeros((len(block.columns[0].counts), len(batch))),
+    )
     for j, column in enumerate(block.columns):
         owners = np.flatnonzero(codes[:, j] >= 0)
         found = locate(column.levels, levels[j])[codes[owners, j]]

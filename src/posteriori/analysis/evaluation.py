@@ -1,7 +1,7 @@
 """How well a model does on rows that it has not seen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -40,7 +40,9 @@ class Evaluation:
     favourite: Array  # (rows,) positions of the most probable class
     confidence: Array  # (rows,): its probability.
     log_truth: Array  # (rows,): the log-probability of the true class.
-    _compare: Callable[["Evaluation"], dict[str, "Evaluation"]] | None = None
+    _compare: Callable[["Evaluation"], dict[str, "Evaluation"]] | None = field(
+        default=None, kw_only=True
+    )
 
     @property
     def accuracy(self) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 from posteriori.analysis.geometry import averaged
 from posteriori.analysis.task import Task
 from posteriori.analysis.wording import plain, table
-from posteriori.densities.textbook import derive
 from posteriori.kernels.compiler import as_rows
 from posteriori.model.blocks.base import listing
 from posteriori.model.discriminants import gaussian_block
@@ -83,7 +82,7 @@ def box_m(task: Task) -> BoxM:
     if count < 2 or not len(complete):
         raise ValueError("Box's M needs at least 2 classes, and rows without a missing number.")
     block = gaussian_block(replace(task, batch=replace(task.batch, weights=None)).fit(complete))
-    gaussians, repairs = derive(block.moments, block.smoothing)
+    gaussians, repairs = block.gaussians, block.repairs
     freedom, width = block.moments.sizes - 1, len(gaussians.columns)
     singular = sorted({*repairs.borrowed, *repairs.floored, *np.flatnonzero(freedom < width)})
     if singular or not width:

@@ -1,5 +1,6 @@
 """Scoring a model on labelled rows, and refitting it and its rivals on folds."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +23,8 @@ FAMILIES = dict(
 )
 _MOST_RIVAL_CELLS, _SPAN_CELLS = 2**23, 2**21
 
+Visitor = Callable[[Model, Batch], None]
+
 
 def score(model: Model, batch: Batch) -> Evaluation:
     """A fitted model on labelled rows. Those of a class that it does not know count as wrong."""
@@ -33,9 +36,9 @@ def score(model: Model, batch: Batch) -> Evaluation:
     return Evaluation(*about, theirs[codes], _weights(batch), *outcomes)
 
 
-def cross_validate(task: Task, splits: Splits) -> Evaluation:
-    """Every row, under the model that did not see it."""
-    found = _held_out(task, splits)
+def cross_validate(task: Task, splits: Splits, visit: Visitor | None = None) -> Evaluation:
+    """Every row, under the model that did not see it. `visit` gets each model and its rows."""
+    found = _held_out(task, splits, visit)
     if task.recipe.name not in FAMILIES.values():
         return found
     # A copy, since the caller may change its table before it asks for the comparison.
@@ -43,11 +46,13 @@ def cross_validate(task: Task, splits: Splits) -> Evaluation:
     return replace(found, _compare=partial(_compare, kept, splits))
 
 
-def _held_out(task: Task, splits: Splits) -> Evaluation:
+def _held_out(task: Task, splits: Splits, visit: Visitor | None = None) -> Evaluation:
     truth, parts, sizes = np.array(task.groups, np.int64), [], []
     for seen, held in splits:
-        model = task.fit(seen)
-        parts.append(_outcomes(model, task.batch.take(held), truth[held]))
+        model, rows = task.fit(seen), task.batch.take(held)
+        if visit:
+            visit(model, rows)
+        parts.append(_outcomes(model, rows, truth[held]))
         sizes.append(n_parameters(model))
     order = np.argsort(np.concatenate([held for _, held in splits]))
     outcomes = (each[order] for each in _joined(parts))

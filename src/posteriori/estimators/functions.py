@@ -22,7 +22,7 @@ def evaluate(model: Classifier, X: Any, y: Any, cv: Any = 5, random_state: int =
     >>> from posteriori import GaussianNB, datasets
     >>> result = evaluate(GaussianNB(), *datasets.two_classes())
     >>> round(result.accuracy, 2), result.confusion.shape
-    (0.93, (2, 2))
+    (0.96, (2, 2))
     """
     if cv is None:
         batch = read_labelled(model, X, y)
@@ -42,7 +42,7 @@ def leave_one_out(model: Classifier, X: Any, y: Any) -> Array:
     >>> from posteriori import LinearDiscriminantAnalysis
     >>> X, y = [[1.0], [2.0], [4.0], [5.0], [7.0], [8.0]], list("aaabbb")
     >>> leave_one_out(LinearDiscriminantAnalysis(), X, y)[:, 0].round(2)
-    array([1.  , 1.  , 0.6 , 0.4 , 0.  , 0.  ])
+    array([1. , 1. , 0.6, 0.4, 0. , 0. ])
     """
     return _leave_one_out.leave_one_out(Task.of(model, X, y))
 

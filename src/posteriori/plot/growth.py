@@ -108,7 +108,7 @@ def animate(
         style.scatter(left, backdrop.spots, backdrop.groups, strength=0.12)
         replace(scene, n_rows=0).draw_rows(left)
         scene.draw_outlines(left)
-        backdrop.name_classes(left, "upper right")
+        backdrop.name_classes(left)
         cursor.set_xdata([len(rows)] * 2)
         return []
 

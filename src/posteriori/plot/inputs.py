@@ -8,6 +8,8 @@ from posteriori.analysis.task import check_estimator, read_labelled
 from posteriori.model.model import Model
 from posteriori.tables.batch import Batch
 
+_SEED = 1763  # Not 0, which may well have drawn the data too.
+
 
 def model_of(estimator: Any) -> Model:
     if isinstance(estimator, Model):
@@ -34,4 +36,4 @@ def thinned(batch: Batch, most: int) -> Batch:
     if batch.labels is not None:
         sizes = np.bincount(batch.labels.codes).clip(1)
         chance = np.maximum(chance, min(30, most / len(sizes)) / sizes)[batch.labels.codes]
-    return batch.take(np.flatnonzero(np.random.default_rng(0).random(len(batch)) < chance))
+    return batch.take(np.flatnonzero(np.random.default_rng(_SEED).random(len(batch)) < chance))

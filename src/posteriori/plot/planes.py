@@ -21,8 +21,9 @@ from posteriori.plot.scene import Scene, groups_of
 from posteriori.tables.batch import Array
 from posteriori.tables.levels import locate
 
-_MOST_PANELS, _MOST_IN_HISTOGRAM = 36, 50_000
-_PALEST, _DEEPEST = 0.06, 0.38
+_MOST_PANELS, _MOST_LARGE_PANELS = 36, 8
+_MOST_IN_HISTOGRAM = 50_000
+_PALEST, _DEEPEST = 0.05, 0.4
 
 
 def densities(
@@ -72,7 +73,7 @@ def regions(
     chances = prediction.posteriors(flat, grid)
     chosen = prediction.decide(flat, chances)
     typical = prediction.typicality(flat, grid) >= min_typicality if min_typicality else chosen >= 0
-    guess = 1 / max(np.count_nonzero(flat.priors), 2)
+    guess = 1 / max(int(np.count_nonzero(flat.priors)), 2)
     sureness = ((chances[np.arange(len(chosen)), chosen] - guess) / (1 - guess)).clip(0)
     depth = (_PALEST + (_DEEPEST - _PALEST) * sureness) * typical
     colours = np.array([to_rgb(style.colour(k)) for k in range(len(flat.classes))])[chosen]
@@ -116,20 +117,19 @@ def posteriors(
     axes = _panels(len(wanted)) if ax is None else np.ravel(ax)
     if len(axes) < len(wanted):
         raise ValueError(f"ax must hold one Axes for each of the {len(wanted)} classes.")
-    across, up, grid = scene.grid(240 if len(wanted) <= 8 else 120)
+    roomy = len(wanted) <= _MOST_LARGE_PANELS
+    across, up, grid = scene.grid(240 if roomy else 120)
     chances = prediction.posteriors(scene.model, grid)
-    for k, panel in zip(wanted, axes, strict=False):
+    for k, panel in zip(wanted.tolist(), axes, strict=False):
         chance = chances[:, k].reshape(across.shape)
         image = scene.paint(
-            scene.frame(panel), chance, cmap=style.shades("#3d94c6"), vmin=0, vmax=1
+            scene.frame(panel), chance, cmap=style.shades("#4ba3d6"), vmin=0, vmax=1
         )
         if chance.min() < 0.5 < chance.max():
             panel.contour(across, up, chance, [0.5], colors=style.colour(0), linewidths=0.9)
         own = scene.spots[scene.groups == k]
-        size = float(np.clip(40 / max(len(own), 1) ** 0.5, 1.5, 4.5)) * (
-            1 if len(wanted) <= 8 else 0.6
-        )
-        panel.plot(*own.T, style.marker(k), ms=size, mfc=style.INK, mec="white", mew=size / 10)
+        size = float(np.clip(40 / max(len(own), 1) ** 0.5, 1.5, 4.5)) * (1 if roomy else 0.4)
+        panel.plot(*own.T, style.marker(k), ms=size, color=style.INK, mew=0, alpha=0.7)
         panel.set_title(f"P({plain(labels[k], 20)})", loc="left", size=10, **style.LITERAL)
         if ax is None:
             panel.label_outer()
@@ -159,11 +159,8 @@ def projection(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> 
         raise ValueError("A projection needs rows, and at least 2 classes whose means differ.")
     batch = thinned(batch, min(_MOST_IN_HISTOGRAM, 2**23 // batch.numeric.shape[1] + 1))
     along, groups = fisher.coordinates(scaled(batch), 1)[0], groups_of(fitted, batch)
-    edges = np.histogram_bin_edges(
-        along,
-        int(np.clip(1.5 * len(along) ** 0.5, 10, 70)),
-        np.quantile(along, [0.001, 0.999], method="nearest"),
-    )
+    low, high = np.quantile(along, [0.001, 0.999], method="nearest")
+    edges = np.histogram_bin_edges(along, int(np.clip(len(along) ** 0.5, 10, 60)), (low, high))
     ax, found = style.prepare(ax, names[0], "rows"), np.unique(groups)
     handles = []
     for k in found:
@@ -199,7 +196,7 @@ def _mark_regions(scene: Scene, ax: Axes, across: Array, up: Array, chosen: Arra
 
 def _panels(count: int) -> Array:
     columns = count if count <= 4 else int(np.ceil((1.3 * count) ** 0.5))
-    rows, side = -(-count // columns), 3.0 if count <= 8 else 1.8
+    rows, side = -(-count // columns), 3.0 if count <= _MOST_LARGE_PANELS else 1.8
     axes = style.new_axes((side * columns + 1, side * rows + 0.3), rows, columns)
     for spare in axes[count:]:
         spare.remove()

@@ -65,21 +65,12 @@ def reliability(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
     start = np.floor(10 * min(confidence.min(), 0.5)) / 10
     ax.plot([0, 1], [0, 1], color=style.FAINT, linewidth=0.8, linestyle="--")
     ax.vlines(confidence, *wilson(accuracy, rows), color=style.colour(0), alpha=0.35, linewidth=2)
-    sizes = 14 + 130 * np.sqrt(rows / rows.sum())
+    sizes = 24 + 130 * np.sqrt(rows / rows.sum())
     ax.scatter(
         confidence, accuracy, sizes, style.colour(0), edgecolors="white", zorder=3, clip_on=False
     )
     ax.set(xlim=(start, 1.02), ylim=(min(start, max(accuracy.min() - 0.05, 0)) - 0.02, 1.02))
-    gap = f"mean gap {percent(evaluation.calibration_error)}"
-    ax.text(
-        0.98,
-        0.03,
-        f"below the line: too sure\n{gap}",
-        transform=ax.transAxes,
-        ha="right",
-        size=9,
-        color=style.FAINT,
-    ).set_path_effects(style.HALO)
+    style.footnote(ax, f"calibration error {percent(evaluation.calibration_error)}")
     style.as_percent(ax.xaxis, ax.yaxis)
     return ax
 

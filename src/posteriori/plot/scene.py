@@ -123,13 +123,15 @@ class Scene:
             levels = np.quantile(
                 prediction.log_likelihoods(density, points(draws))[:, k], 1 - masses
             )
-            look = {"colors": style.colour(k), "linewidths": widths, "linestyles": "solid"}
-            ax.contour(x, y, on_grid[:, k].reshape(x.shape), np.unique(levels), zorder=3, **look)
+            heights, shade = on_grid[:, k].reshape(x.shape), style.colour(k)
+            ax.contour(
+                x, y, heights, levels, colors=shade, linewidths=widths, linestyles="solid", zorder=3
+            )
 
-    def name_classes(self, ax: Axes, corner: str = "best") -> None:
+    def name_classes(self, ax: Axes) -> None:
         """A legend for a few classes. Many are named where they lie."""
         if len(self.shown) <= style.MOST_IN_LEGEND:
-            style.class_legend(ax, self.model.classes, self.shown, corner)
+            style.class_legend(ax, self.model.classes, self.shown, self._emptiest_corner)
         else:
             self.name_places(ax, self.shown, np.median(self.draws, axis=1))
 
@@ -154,6 +156,14 @@ class Scene:
                 **look,
                 **style.LITERAL,
             )
+
+    @property
+    def _emptiest_corner(self) -> str:
+        """Matplotlib's own choice of place would overlook contours and regions."""
+        low, size = np.array(self.extent[::2]), np.subtract(self.extent[1::2], self.extent[::2])
+        places = (np.vstack([self.spots, *self.draws[:, :200]]) - low) / size
+        corners = {"upper right": (1, 1), "upper left": (0, 1), "lower left": (0, 0)}
+        return min(corners, key=lambda at: (np.abs(places - corners[at]) < 0.3).all(axis=1).sum())
 
     @property
     def _density(self) -> Model:

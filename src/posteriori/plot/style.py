@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 
 from posteriori.analysis.wording import plain
 from posteriori.tables.batch import Array
@@ -20,7 +19,6 @@ INK, FAINT, RULE = "#22262b", "#6a737d", "#c9ced4"
 MOST_IN_LEGEND = len(COLOURS)
 # Users' text is never read as mathematics or TeX.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-HALO = [withStroke(linewidth=2.5, foreground="white")]
 
 
 def colour(k: int) -> str:
@@ -62,14 +60,14 @@ def as_percent(*axes: Any) -> None:
 
 
 def footnote(ax: Axes, text: str) -> None:
-    ax.text(
-        0.99, 0.01, text, transform=ax.transAxes, ha="right", va="bottom", size=7.5, color=FAINT
-    ).set_path_effects(HALO)
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 1.5}
+    look: dict[str, Any] = {"ha": "right", "va": "bottom", "size": 8, "color": FAINT, "bbox": box}
+    ax.text(0.985, 0.015, text, transform=ax.transAxes, **look)
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Iterable[Any], **options: Any) -> None:
     """Labels are set afterwards, because Matplotlib may drop one that starts with "_"."""
-    look = {"fontsize": 9, "framealpha": 0.85, "edgecolor": "none", "handletextpad": 0.4}
+    look: dict[str, Any] = {"fontsize": 9, "edgecolor": "none", "handletextpad": 0.4}
     box = ax.legend(handles, ["class"] * len(handles), **look | options)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=plain(label, 24), color=INK, **LITERAL)
@@ -84,9 +82,12 @@ def scatter(ax: Axes, points: Array, groups: Array, strength: float = 1.0) -> No
     """Larger classes lie under smaller ones. Group -1 is grey."""
     count = max(len(points), 1)
     size, alpha = (
-        float(np.clip(55 / count**0.45, 2.4, 5.5)),
+        float(np.clip(62 / count**0.45, 2.4, 5.5)),
         float(np.clip(20 / count**0.45, 0.5, 0.9)),
     )
+    if len(points) > 1:  # Rows that huddle in a wide view get smaller marks.
+        share = np.ptp(points[:, 0]) / np.ptp(ax.get_xlim())
+        size = max(size * min(1.6 * share, 1), 2.4)
     found, sizes = np.unique(groups, return_counts=True)
     for k in found[np.argsort(-sizes, kind="stable")]:
         ax.plot(

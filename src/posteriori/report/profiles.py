@@ -43,12 +43,13 @@ def _ranges(column: Array, members: list[Array]) -> list[Trait]:
     seen = [column[own & (column == column)] for own in members]
     ranges = {k: np.quantile(each, [0.1, 0.5, 0.9]) for k, each in enumerate(seen) if len(each)}
     found = [Trait()] * len(members)
-    every = list(ranges.values())
-    for k, (low, middle, high) in ranges.items():
-        start, mark, end = ((ranges[k] - np.min(every)) / (np.ptp(every) or 1)).tolist()
-        found[k] = Trait(
-            number(middle, 3), f"{number(low, 3)} to {number(high, 3)}", start, end, mark
-        )
+    every = list(ranges.values()) or [np.zeros(3)]
+    least, span = np.min(every), np.ptp(every) or 1
+    decimals = max(2 - int(np.floor(np.log10(span))), 0)
+    for k, quantiles in ranges.items():
+        start, mark, end = ((quantiles - least) / span).tolist()
+        low, middle, high = (number(each + 0, 12) for each in quantiles.round(decimals))
+        found[k] = Trait(middle, f"{low} to {high}", start, end, mark)
     return found
 
 

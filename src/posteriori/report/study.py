@@ -9,16 +9,16 @@ import numpy as np
 from posteriori.analysis import curve, separation
 from posteriori.analysis.evaluation import Evaluation
 from posteriori.analysis.importance import Importance, importance
-from posteriori.analysis.task import Splits, Task
+from posteriori.analysis.task import Splits, Task, labels_of
 from posteriori.analysis.validation import cross_validate
 from posteriori.model.model import Model
-from posteriori.tables.batch import Array
+from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Kind
 
 _ENOUGH_HELD = 1500  # Rows for judging columns on.
 _DOUBT, _MOST_SUSPECTS = np.log(0.1), 15
 _MOST_PAIRED, _WIDEST_PAIRED = 60, 200
-_CURVE_STEPS, _CURVE_CELLS = 8, 2**21
+_CURVE_STEPS, _CURVE_EFFORT = 8, 2**21
 
 
 @dataclass(frozen=True)
@@ -39,22 +39,28 @@ class Study:
     def model(self) -> Model:
         return self.task.fit()
 
-    @cached_property
+    @property
     def evaluation(self) -> Evaluation:
-        return cross_validate(self.task, self.splits)
+        return self._held_out[0]
 
-    @cached_property
+    @property
     def importance(self) -> Importance:
         """On held-out rows, where a column cannot score by being memorised."""
-        values, sizes = [], []
-        for seen, held in self.splits:
-            with suppress(ValueError):  # A fold may hold only classes that the others lack.
-                values.append(importance(self.task.fit(seen), self.task.batch.take(held)).values)
-                sizes.append(len(held))
-            if sum(sizes) >= _ENOUGH_HELD:
-                break
-        names = self.task.schema.names
-        return Importance(names, np.average(values, 0, sizes) if sizes else np.zeros(len(names)))
+        return self._held_out[1]
+
+    @cached_property
+    def _held_out(self) -> tuple[Evaluation, Importance]:
+        names, values, sizes = self.task.schema.names, list[Array](), list[int]()
+
+        def weigh_columns(model: Model, rows: Batch) -> None:
+            # A fold may hold only classes that the others lack.
+            if sum(sizes) < _ENOUGH_HELD and model.priors[labels_of(rows).codes].any():
+                values.append(importance(model, rows).values)
+                sizes.append(len(rows))
+
+        found = cross_validate(self.task, self.splits, weigh_columns)
+        mean = np.average(values, 0, sizes) if sizes else np.zeros(len(names))
+        return found, Importance(names, mean)
 
     @cached_property
     def ranking(self) -> list[int]:
@@ -78,8 +84,9 @@ class Study:
         task = self.task
         if len(task.batch) < 10 * len(task.classes):
             return None
-        sizes = curve.quotas(task, None, _CURVE_STEPS).sum(axis=1)
-        repeats = np.clip(_CURVE_CELLS // (sizes[-1] * (len(task.schema.names) + 100)), 2, 8)
+        # Tuning takes longer with rows and with the square of the columns, so those cost repeats.
+        sizes, width = curve.quotas(task, None, _CURVE_STEPS).sum(axis=1), len(self.ranking)
+        repeats = np.clip(_CURVE_EFFORT // (sizes[-1] * (width + 100) + width**2), 1, 8)
         return curve.learning_curve(task, sizes, int(repeats))
 
     @cached_property

@@ -49,14 +49,15 @@ def findings(study: Study) -> list[tuple[str, str]]:
 def best_of(evaluation: Evaluation) -> tuple[str, str]:
     """The family with the least log loss, and the smallest that is not clearly worse."""
     rivals = evaluation.comparison
-    best = min(rivals, key=lambda family: rivals[family].log_loss)
+    # Without numeric columns three families coincide, and "naive" is their truest name.
+    best = min(rivals, key=lambda family: (rivals[family].log_loss, family != "naive"))
     level = [
         family
         for family, each in rivals.items()
         if each.log_loss - rivals[best].log_loss
         <= max(_standard_error(each.losses - rivals[best].losses, each.weights), _NEGLIGIBLE_LOSS)
     ]
-    return best, min(level, key=lambda family: (rivals[family].n_parameters, family != best))
+    return best, min(level, key=lambda family: (rivals[family].n_parameters, family != "naive"))
 
 
 def _standard_error(values: Array, weights: Array) -> float:
@@ -110,12 +111,15 @@ def _columns(study: Study) -> str:
 
 def _choice(evaluation: Evaluation) -> str:
     (best, smallest), rivals = best_of(evaluation), evaluation.comparison
-    if len({each.log_loss for family, each in rivals.items() if family != "tuned"}) == 1:
-        best, smallest = (each if each == "tuned" else "naive" for each in (best, smallest))
-    first = f"The {best} model (--model {_OPTIONS[best]}) has the lowest log loss."
-    if rivals[smallest].n_parameters == rivals[best].n_parameters:
-        return first
-    return (
-        f"{first} The {smallest} one (--model {_OPTIONS[smallest]}) is about as good, with "
-        f"{rivals[smallest].n_parameters:,} parameters against {rivals[best].n_parameters:,}."
-    )
+    own = next(family for family, each in rivals.items() if each is evaluation)
+    text = f"This page uses the {own} model"
+    if rivals[best].log_loss == evaluation.log_loss:
+        text += ", which has the lowest log loss."
+    else:
+        text += f". The {best} one (--model {_OPTIONS[best]}) has the lowest log loss."
+    if rivals[smallest].n_parameters < rivals[best].n_parameters:
+        text += (
+            f" The {smallest} one (--model {_OPTIONS[smallest]}) is about as good, with "
+            f"{rivals[smallest].n_parameters:,} parameters against {rivals[best].n_parameters:,}."
+        )
+    return text

@@ -1,0 +1,55 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from posteriori import evaluate, load
+from posteriori.training import sample
+from tests.support import LDA, same
+
+
+def test_evaluate_agrees_with_the_library(shell, trees):
+    expected = evaluate(LDA(), trees.drop(columns="kind"), trees.kind, cv=3)
+    command = "evaluate trees.csv --target kind --model lda --folds 3"
+    found = json.loads(shell(command, "--json").stdout)
+    for key in ("accuracy", "accuracy_interval", "log_loss", "recall", "precision", "confusion"):
+        same(found[key], getattr(expected, key))
+    assert list(found["comparison"]) == ["full", "shared", "naive", "tuned"]
+    assert (found["sampled"], found["total_rows"]) == (False, 90)
+    assert shell(command).stdout == f"{expected}\n"
+
+
+def test_a_large_sorted_file_is_sampled_and_keeps_its_shares(shell, monkeypatch):
+    monkeypatch.setattr(sample, "MOST_ROWS", 500)
+    kinds = np.repeat(["common", "rare"], [9800, 200])
+    pd.DataFrame({"x": np.random.default_rng(0).normal(size=10_000), "kind": kinds}).to_csv(
+        "big.csv", index=False
+    )
+    done = shell("evaluate big.csv --target kind --model lda --json")
+    found = json.loads(done.stdout)
+    assert f"sample of {found['n_rows']} of the 10,000 rows" in done.stderr
+    assert found["sampled"]
+    assert sum(found["confusion"][1]) == 100
+    same(found["accuracy"], 0.98)
+
+
+def test_explain_prints_the_librarys_table(shell, trees):
+    expected = load("trees.bayes").explain(trees.drop(columns="kind"))
+    assert shell("explain trees.bayes trees.csv --row 90").stdout == f"{expected[89]}\n"
+    assert (
+        "0.98000" in shell("explain trees.bayes trees.csv --priors oak=.98,elm=.01,ash=.01").stdout
+    )
+
+
+def test_mistakes_get_a_message(shell, trees):
+    assert "no row 91: the data have 90 rows" in shell.error(
+        "explain trees.bayes trees.csv --row 91"
+    )
+    assert "also an input" in shell.error("report trees.csv --target kind -o trees.csv")
+    assert "'fir'" in shell.error(
+        "evaluate trees.csv --target kind --priors oak=.5,elm=.2,ash=.2,fir=.1"
+    )
+    trees.assign(kind="oak").to_csv("oaks.csv", index=False)
+    assert "nothing to tell apart" in shell.error("report oaks.csv --target kind -o page.html")
+    assert not Path("page.html").exists()

@@ -1,0 +1,142 @@
+import html
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from posteriori.cli.app import app
+from posteriori.training import sample
+from tests.support import table
+
+SECTIONS = ["verdict", "models", "figures", "classes", "columns", "problems", "suspects"]
+BROWSER = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
+# Runs in a page of the test's own, which frames the report and reads what the browser made of it.
+PROBE = """<iframe src="report.html" style="width: 400px" onload="
+  const page = this.contentDocument, broken = [...page.images].filter(each => !each.naturalWidth);
+  const overflow = page.documentElement.scrollWidth > page.documentElement.clientWidth;
+  const planted = [...page.querySelectorAll('b')].filter(each => each.textContent == 'elm');
+  document.body.textContent = `images ${page.images.length} broken ${broken.length} ` +
+    `overflow ${overflow} planted ${planted.length} ${page.body.innerText}`;
+"></iframe>"""
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(data, *words):
+        if isinstance(data, pd.DataFrame):
+            data.to_csv(tmp_path / "data.csv", index=False)
+            data = tmp_path / "data.csv"
+        output = tmp_path / "report.html"
+        words = ["report", str(data), "--target", "kind", "-o", str(output), *words]
+        done = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert done.exit_code == 0, done.stderr
+        assert "Warning" not in done.stderr
+        return output.read_text(encoding="utf-8")
+
+    return write
+
+
+def section(page, name):
+    inner = re.search(rf'id="{name}">(.*?)</(?:section|header)>', page, re.DOTALL)[1]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", inner)).split())
+
+
+def trees(sizes=(40, 30, 20), apart=4):
+    X, y = table(sizes, apart=apart)
+    return pd.DataFrame(X, columns=list("abc")).assign(kind=np.array(["oak", "elm", "ash"])[y])
+
+
+def test_page_stands_alone_and_leaves_matplotlib_as_it_was(report, tmp_path, monkeypatch):
+    settings = dict(dict.items(matplotlib.rcParams))
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    monkeypatch.delattr(matplotlib, "pyplot", raising=False)
+    page = report(trees())
+    assert dict(dict.items(matplotlib.rcParams)) == settings
+    assert re.findall(r'id="(\w+)"', page) == SECTIONS
+    assert {
+        link[:5] if link[0] != "#" else "#" for link in re.findall(r'(?:src|href)="(.*?)"', page)
+    } == {"#", "data:"}
+    assert not any(word in page for word in ("<script", "url(", "://", str(tmp_path)))
+    assert "The model gets “kind” right for" in section(page, "verdict")
+
+
+@pytest.mark.parametrize("most_rows", [20_000, 400])
+def test_a_planted_label_is_found_by_its_row_in_the_file(report, monkeypatch, most_rows):
+    monkeypatch.setattr(sample, "MOST_ROWS", most_rows)
+    frame = trees((600, 600, 30))
+    planted = frame.index[frame.kind == "oak"][-1]
+    frame.loc[planted, "kind"], frame.loc[[3, 4], "kind"] = "ash", None
+    page = report(frame, "--model", "lda")
+    assert re.search(rf"Looks like \w \w \w {planted + 1} ash \S+ oak ", section(page, "suspects"))
+    assert str(frame.a[planted]) in section(page, "suspects")
+    assert "left out 2 rows" in section(page, "problems")
+    assert ("random sample" in section(page, "verdict")) == (most_rows == 400)
+
+
+def test_problems_are_named(report):
+    frame = trees((40, 30, 4), apart=1).assign(same=1.0, id=range(74))
+    frame["code"] = frame.kind.str.upper()
+    frame.loc[0, "a"], frame.loc[1, "b"] = -999, np.nan
+    text = section(report(pd.concat([frame, frame[5:7]]), "--ignore", "id"), "problems")
+    for words in (
+        "off “code” alone",
+        "2 rows",
+        "reaches -999",
+        "10 rows of “ash”",
+        "“b” (1.3%)",
+        "varies in “same”",
+        "“id” (",
+    ):
+        assert words in text
+
+
+def test_noise_is_not_called_a_result(report):
+    verdict = section(report(trees((100, 100), apart=0).assign(kind=["a", "b"] * 100)), "verdict")
+    assert "no clear sign" in verdict
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"x": [1, 2], "kind": list("ab")},
+        {"x": [1, 1, 1, 1], "z": [None, 2, None, None], "kind": list("abab")},
+        {"x": list("ppq") * 8, "kind": list("aab") * 8},
+        {"x": range(5, 65, 2), "z": [1, 5, 2] * 10, "kind": [f"木{k // 2}" for k in range(30)]},
+    ],
+)
+def test_tiny_and_odd_tables_get_a_whole_page(report, columns):
+    page = report(pd.DataFrame(columns))
+    assert not re.search(
+        r"\b(nan|inf|None)\b(?!\.| found| gives)",
+        " ".join(section(page, name) for name in SECTIONS),
+    )
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium on PATH")
+@pytest.mark.parametrize("outside", [False, True])
+def test_in_a_browser(report, tmp_path, request, outside):
+    labels = {"oak": "=1+1", "elm": "<b>elm</b>", "ash": "[red]$a_$"}
+    if outside:
+        report(request.getfixturevalue("shared") / "files/labels_markup.csv")
+    else:
+        report(trees(apart=1).replace(labels).rename(columns={"a": '"><b>elm</b>'}))
+    (tmp_path / "probe.html").write_text(PROBE)
+    flags = [
+        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+        *("--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}"),
+        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+    ]
+    command = [BROWSER, *flags, "--dump-dom", (tmp_path / "probe.html").as_uri()]
+    seen = html.unescape(subprocess.run(command, capture_output=True, timeout=120).stdout.decode())
+    assert re.search("images [56] broken 0 overflow false planted 0", seen), seen[:300]
+    assert all(label in seen for label in labels.values())
