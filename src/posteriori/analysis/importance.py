@@ -51,7 +51,9 @@ def importance(model: Model, batch: Batch) -> Importance:
         rows = rows[: max(2**18 // width**2, _FEWEST_ROWS)]
     weights = np.ones(len(batch)) if batch.weights is None else batch.weights
     total = np.zeros(width)
-    for chosen in (rows[span] for span in spans(len(rows), 2**22 // width + 1)):
+    for chosen in (
+        rows[span] for span in spans(len(rows), 2**20 // (width + len(model.classes)) + 1)
+    ):
         part, own = batch.take(chosen), truth[chosen]
         others = prediction.log_posteriors(model, part).clip(-1e300)
         others[:, model.priors == 0] = -np.inf

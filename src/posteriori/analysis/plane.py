@@ -145,7 +145,8 @@ def _discriminant(model: Model) -> Plane:
     def locate(batch: Batch) -> Array:
         rows = scaled(batch)
         others = (rows[:, modelled[spare]] - fisher.centre[spare]).T * scales
-        return np.vstack([fisher.coordinates(rows, count) if count else others[:0], others]).T
+        along = np.vstack([fisher.coordinates(rows, count) if count else others[:0], others])
+        return np.where(np.isnan(rows[:, modelled]).all(axis=1), np.nan, along).T
 
     tuning = model.tuning and replace(model.tuning, reach=None)
     return Plane(

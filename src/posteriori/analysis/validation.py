@@ -21,7 +21,7 @@ from posteriori.training import recipes
 FAMILIES = dict(
     zip(("full", "shared", "naive", "tuned"), (*recipes.STRUCTURES, recipes.TUNED), strict=True)
 )
-_MOST_RIVAL_CELLS, _SPAN_CELLS = 2**23, 2**21
+_MOST_RIVAL_CELLS, _SPAN_CELLS = 2**23, 2**19
 
 Visitor = Callable[[Model, Batch], None]
 

@@ -13,6 +13,7 @@ from matplotlib.colors import to_rgb
 
 from posteriori.analysis.plane import DISCRIMINANT, axis_names, fisher_of
 from posteriori.analysis.wording import plain
+from posteriori.kernels.compiler import as_rows
 from posteriori.model import prediction
 from posteriori.model.blocks.base import listing
 from posteriori.plot import style
@@ -20,6 +21,7 @@ from posteriori.plot.inputs import batch_of, model_of, thinned
 from posteriori.plot.scene import Scene, groups_of
 from posteriori.tables.batch import Array
 from posteriori.tables.levels import locate
+from posteriori.tables.schema import Kind
 
 _MOST_PANELS, _MOST_LARGE_PANELS = 36, 8
 _MOST_IN_HISTOGRAM = 50_000
@@ -158,10 +160,16 @@ def projection(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> 
     if not names or batch is None:
         raise ValueError("A projection needs rows, and at least 2 classes whose means differ.")
     batch = thinned(batch, min(_MOST_IN_HISTOGRAM, 2**23 // batch.numeric.shape[1] + 1))
-    along, groups = fisher.coordinates(scaled(batch), 1)[0], groups_of(fitted, batch)
+    modelled, rows = fisher.gaussians.columns, scaled(batch)
+    along, name = fisher.coordinates(rows, 1)[0], names[0]
+    if len(modelled) == 1:  # A lone column reads best in its own units.
+        along = as_rows(batch.numeric[:])[:, modelled[0]]
+        name = fitted.schema.names_of(Kind.NUMERIC)[modelled[0]]
+    placed = ~np.isnan(rows[:, modelled]).all(axis=1)
+    along, groups = along[placed], groups_of(fitted, batch)[placed]
     low, high = np.quantile(along, [0.001, 0.999], method="nearest")
     edges = np.histogram_bin_edges(along, int(np.clip(len(along) ** 0.5, 10, 60)), (low, high))
-    ax, found = style.prepare(ax, names[0], "rows"), np.unique(groups)
+    ax, found = style.prepare(ax, name, "rows"), np.unique(groups)
     handles = []
     for k in found:
         counts, shade = (

@@ -33,7 +33,7 @@ def guessing(study: Study) -> float:
 
 def headline(study: Study) -> str:
     found, target = study.evaluation, quoted(study.task.schema.target)
-    if found.accuracy_interval[0] > guessing(study):
+    if found.accuracy_interval[0] > guessing(study) and _is_informed(study):
         return f"The model gets {target} right for {percent(found.accuracy)} of unseen rows."
     if _is_informed(study):
         return f"These columns shift the odds of {target}, but do not clearly beat guessing."
@@ -66,8 +66,13 @@ def _standard_error(values: Array, weights: Array) -> float:
 
 
 def _is_informed(study: Study) -> bool:
-    """Whether the log loss is clearly below that of the class shares alone."""
+    """Whether the log loss is clearly below that of the class shares, or the accuracy far above.
+
+    Folds share their training rows, so noise passes accuracy's own interval too often.
+    """
     found = study.evaluation
+    if found.accuracy - guessing(study) > 2 * (found.accuracy - found.accuracy_interval[0]):
+        return True
     gains = -np.log(study.totals / study.totals.sum())[found.truth] - found.losses
     gain = np.average(gains, weights=found.weights)
     return bool(gain > max(2 * _standard_error(gains, found.weights), _NEGLIGIBLE_LOSS))
