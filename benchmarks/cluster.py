@@ -112,6 +112,10 @@ def _parsing_time(frame: pd.DataFrame) -> float:
             pa.set_cpu_count(threads)
 
 
-if __name__ == "__main__":
+def main() -> None:
     print_results(run())
     print_partition_costs()
+
+
+if __name__ == "__main__":
+    main()

@@ -173,6 +173,10 @@ def _order_rows(folder: Path) -> Iterator[tuple[str, ...]]:
         yield family, *losses
 
 
-if __name__ == "__main__":
+def main() -> None:
     print_results(run())
     print_scaling()
+
+
+if __name__ == "__main__":
+    main()

@@ -172,6 +172,12 @@ def test_missing_cells_at_fitting_cost_little():
     )
 
 
+def test_a_class_without_any_number_can_still_win():
+    X, y = mixed(600)
+    X["size"] = X["size"].where(y != 1)
+    assert (BayesClassifier().fit(X, y).predict(X[y == 1]) == 1).mean() > 0.4
+
+
 def test_the_scale_of_weights_does_not_matter_and_zero_removes_a_row():
     X, y = mixed(300)
     expected = BayesClassifier().fit(X, y).predict_proba(X)

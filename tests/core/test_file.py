@@ -123,3 +123,15 @@ def test_truncated_damaged_foreign_and_newer_files(path):
         save_file(arrays, path, metadata)
         with pytest.raises(ValueError, match=cause):
             load(path)
+
+
+def write_samples():
+    """Save the samples of a new format version."""
+    (folder := SAVED / f"format{FORMAT_VERSION}").mkdir(parents=True)
+    for name, (model, rows) in CASES.items():
+        model.fit(rows, y[: len(rows)]).save(folder / f"{name}.bayes")
+        np.savetxt(folder / f"{name}.txt", model.predict_proba(rows[:5]))
+
+
+if __name__ == "__main__":
+    write_samples()

@@ -6,9 +6,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_iris
 
-from posteriori import BayesClassifier
+from posteriori import BayesClassifier, MultinomialNB
 from tests.support import GAUSSIAN, LDA, NB, QDA, same, table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -178,3 +179,10 @@ def test_covariances_past_the_limit_are_refused_before_allocating():
     rows = np.broadcast_to(0.0, (40_000, 15_000))
     with pytest.raises(ValueError, match="limit"):
         QDA().fit(rows, np.arange(40_000) % 3)
+
+
+def test_sparse_tables_past_the_limit_are_refused_before_allocating():
+    rows, labels = sparse.eye_array(20_000, 1_000_000, format="csr"), np.arange(20_000)
+    for model, n_classes in ((LDA(), 2), (NB(), 1000), (MultinomialNB(), 1000)):
+        with pytest.raises(ValueError, match="limit"):
+            model.fit(rows, labels % n_classes)

@@ -54,11 +54,11 @@ class Components:
 
     @cached_property
     def log_shares(self) -> Array:
-        """Of each component within its class."""
+        """Of each component within its class; equal where the class has shown no number."""
         weights = self.moments.weights
+        weights = weights + (np.bincount(self.owners, weights) == 0)[self.owners]
         with np.errstate(divide="ignore"):
-            totals = np.bincount(self.owners, weights, self.n_classes)
-            return np.log(weights * reciprocal(totals)[self.owners])
+            return np.log(weights / np.bincount(self.owners, weights)[self.owners])
 
     @cached_property
     def _modelled(self) -> tuple[Moments, Array, Array]:

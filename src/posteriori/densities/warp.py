@@ -7,6 +7,7 @@ import numpy as np
 from posteriori.kernels.compiler import Array
 from posteriori.kernels.warp import FARTHEST, warp_rows
 from posteriori.statistics.moments import Moments, NotFiniteError, Structure, measure
+from posteriori.statistics.scatter import reciprocal
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Warp:
         means = points[1] + np.average(np.subtract(points, points[1]), axis=0, weights=shares)
         moved = np.average((np.array(points) - means) ** 2, axis=0, weights=shares)
         if moments.structure is Structure.SHARED:
-            moved = np.average(moved, axis=0, weights=moments.weights, keepdims=True)
+            moved = (moved * moments.counts).sum(axis=0) * reciprocal(moments.counts.sum(axis=0))
         stretch = np.sqrt(moved / np.where(variances > 0, variances, np.inf))
         means = np.ascontiguousarray(means * (moments.counts > 0))
         return replace(moments, means=means, scatter=moments.scatter.scaled(stretch))

@@ -12,6 +12,7 @@ from posteriori.densities.reach import Reach
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import in_parallel, spans, thread_count
 from posteriori.model.blocks.base import Block
+from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.gaussian import GaussianBlock
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.errors import explain_not_finite
@@ -22,7 +23,7 @@ from posteriori.statistics.moments import NotFiniteError
 from posteriori.statistics.scatter import spaced
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.levels import locate, unite
-from posteriori.tables.limits import check_classes
+from posteriori.tables.limits import check_classes, check_levels
 from posteriori.tables.schema import Kind, Schema
 
 _MOST_ROWS = 2**20  # In one thread's share, which bounds the memory for its labels.
@@ -126,6 +127,12 @@ class Model:
             radius = max(tuning.reach.radius, other.tuning.reach.radius)
             tuning = replace(tuning, reach=replace(tuning.reach, radius=radius))
         blocks = tuple(a + b for a, b in zip(first.blocks, second.blocks, strict=True))
+        for block in blocks:
+            if isinstance(block, CategoricalBlock):
+                for name, column in zip(
+                    self.schema.names_of(Kind.CATEGORICAL), block.columns, strict=True
+                ):
+                    check_levels(name, len(column.levels))
         sizes, weights = first.sizes + second.sizes, first.weights + second.weights
         return Model(self.recipe, self.schema, self.rule, blocks, tuning, classes, sizes, weights)
 

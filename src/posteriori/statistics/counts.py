@@ -7,6 +7,7 @@ import numpy as np
 from posteriori.kernels.compiler import UNWEIGHTED, Array, as_rows
 from posteriori.kernels.counts import add_dense, add_sparse, count_labels, count_levels
 from posteriori.kernels.threads import spans
+from posteriori.statistics.scatter import zeros
 
 _BLOCK_CELLS = 2**17
 
@@ -57,7 +58,7 @@ def count_categories(
 ) -> list[Array]:
     """For each column, the (groups, levels) weight of rows at each level."""
     starts = level_starts(sizes)
-    table = np.zeros((n_groups, starts[-1] + sizes[-1]))
+    table = zeros(n_groups, int(starts[-1]) + sizes[-1])
     for span in blocks_of(codes):
         given = UNWEIGHTED if weights is None else weights[span]
         count_levels(np.asarray(codes[span], np.int64), starts, groups[span], given, table)

@@ -10,6 +10,7 @@ from posteriori.kernels.compiler import UNWEIGHTED, Array, as_rows
 from posteriori.kernels.moments import accumulate
 from posteriori.kernels.threads import spans
 from posteriori.statistics.scatter import (
+    MAX_CELLS,
     Dense,
     Diagonal,
     Scatter,
@@ -17,6 +18,7 @@ from posteriori.statistics.scatter import (
     check_size,
     reciprocal,
     spaced,
+    zeros,
 )
 
 # Below this width a dense matrix is small enough to be the cheaper form.
@@ -121,10 +123,10 @@ def measure(
     n_matrices = 1 if structure is Structure.SHARED else n_groups
     thin = structure is not Structure.DIAGONAL and n_rows < width and width >= _THIN_FROM
     diagonal = thin or structure is Structure.DIAGONAL or width < 2
-    if not diagonal:
+    if not diagonal or (thin and n_rows * width > MAX_CELLS):
         check_size(n_matrices, width)
     sizes, gaps = np.zeros(n_groups, np.int64), np.zeros(n_groups, np.int64)
-    counts, means = np.zeros((n_groups, width)), np.zeros((n_groups, width))
+    counts, means = zeros(n_groups, width), zeros(n_groups, width)
     values = np.zeros((n_matrices, 1 if diagonal else width, width))
     in_place = isinstance(rows, np.ndarray) and rows.dtype == np.float64
     size = (

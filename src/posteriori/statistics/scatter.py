@@ -19,6 +19,16 @@ def check_size(n_matrices: int, width: int) -> None:
         )
 
 
+def zeros(n_lines: int, width: int) -> Array:
+    """A table of statistics, such as classes by levels."""
+    if n_lines * width > MAX_CELLS:
+        raise ValueError(
+            f"Statistics of {n_lines:,} by {width:,} would pass the limit of {MAX_CELLS:,} cells. "
+            "Use fewer classes, columns, levels or words."
+        )
+    return np.zeros((n_lines, width))
+
+
 def reciprocal(values: Array) -> Array:
     """1 / values, and 0 where they are not positive."""
     return 1.0 / np.where(values > 0, values, np.inf)

@@ -11,7 +11,7 @@ from posteriori.model.blocks.base import Block, Scorer, counted
 from posteriori.statistics.counts import Cells, blocks_of, tally
 from posteriori.statistics.expectation import Guess
 from posteriori.statistics.moments import NotFiniteError
-from posteriori.statistics.scatter import reciprocal, spaced
+from posteriori.statistics.scatter import reciprocal, spaced, zeros
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.numbers import Sparse
 from posteriori.tables.schema import Schema
@@ -36,7 +36,7 @@ class MultinomialBlock(Block):
 
     def summarise(self, batch: Batch, groups: Array, n_classes: int, guess: Guess | None) -> Self:
         rows, weights = _rows(batch), batch.weights
-        counts = np.zeros((n_classes, rows.shape[1]))
+        counts = zeros(n_classes, rows.shape[1])
         for span in blocks_of(rows):
             cells = _checked_counts(Cells(rows, span))
             cells.add_to(
@@ -105,7 +105,7 @@ class BernoulliBlock(Block):
 
     def summarise(self, batch: Batch, groups: Array, n_classes: int, guess: Guess | None) -> Self:
         rows, weights = _rows(batch), batch.weights
-        counts, gaps = np.zeros((n_classes, rows.shape[1])), None
+        counts, gaps = zeros(n_classes, rows.shape[1]), None
         for span in blocks_of(rows):
             cells, weight = Cells(rows, span), None if weights is None else weights[span]
             yeses, missing = self._events(cells)

@@ -11,7 +11,7 @@ from posteriori.model.blocks.base import Block, Scorer, counted
 from posteriori.model.blocks.vocabulary import Frequencies
 from posteriori.statistics.counts import Cells, blocks_of, tally
 from posteriori.statistics.expectation import Guess
-from posteriori.statistics.scatter import reciprocal, spaced
+from posteriori.statistics.scatter import reciprocal, spaced, zeros
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.levels import locate
 from posteriori.tables.schema import Kind, Schema
@@ -31,7 +31,7 @@ class TextBlock(Block):
 
     def summarise(self, batch: Batch, groups: Array, n_classes: int, guess: Guess | None) -> Self:
         (rows, words), weights = batch.text[self.position], batch.weights
-        counts = np.zeros((n_classes, len(words)))
+        counts = zeros(n_classes, len(words))
         for span in blocks_of(rows):
             cells = Cells(rows, span)
             cells.add_to(

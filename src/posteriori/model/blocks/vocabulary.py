@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from posteriori.densities.discrete import log_shares
-from posteriori.statistics.scatter import reciprocal, spaced
+from posteriori.statistics.scatter import reciprocal, spaced, zeros
 from posteriori.tables.batch import Array
 from posteriori.tables.levels import unite
 
@@ -26,7 +26,7 @@ class Frequencies:
 
     def __add__(self, other: "Frequencies") -> "Frequencies":
         levels, ours, theirs = unite(self.levels, other.levels)
-        counts = np.zeros((len(self.counts), len(levels)))
+        counts = zeros(len(self.counts), len(levels))
         counts[:, ours] = self.counts
         np.add.at(counts.T, theirs, other.counts.T)
         return Frequencies(levels, counts)

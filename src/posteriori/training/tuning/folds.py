@@ -11,7 +11,7 @@ from posteriori.tables.batch import Array, Batch
 N_FOLDS = 5
 # Further folds are skipped once this many rows have been held out.
 _ENOUGH_ROWS = 3000
-_MOST_SCORES = 2**20
+_MOST_SCORES = 2**18
 PENALTY = 5.0  # How firmly a block's weight is drawn toward the anchor.
 
 

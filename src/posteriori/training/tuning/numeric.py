@@ -28,7 +28,7 @@ _SIMPLE = (
     (Structure.DIAGONAL, POOLED, (0.02,)),
 )
 # The most cells in one view's matrices, which bounds its time and its size on disk.
-_MOST_CELLS = 2**22
+_MOST_CELLS, _MOST_CELLS_IF_FINER = 2**22, 2**20
 _EM_ROUNDS = 2
 
 Shape = tuple[Structure, float, tuple[float, ...]]  # With its pooling, and ridges to try.
@@ -105,13 +105,14 @@ def _levels(components: int | str, largest_class: int) -> list[int]:
 def _shapes(covariance: str, coarsest: bool, count: int, n_rows: int, width: int) -> list[Shape]:
     """What to try with `count` components."""
     full: Shape = (Structure.FULL, POOLING, (1e-6, *RIDGES) if coarsest else RIDGES)
+    most = _MOST_CELLS if coarsest else _MOST_CELLS_IF_FINER
     asked = next((shape for shape in (full, *_SIMPLE) if shape[0] == covariance), None)
     if asked:
         cells = {Structure.FULL: count * width, Structure.SHARED: width}.get(
             asked[0], count
         ) * width
-        return [asked] if coarsest or cells <= _MOST_CELLS else []
-    shapes = [full] if count * width**2 <= _MOST_CELLS and n_rows > width else []
+        return [asked] if coarsest or cells <= most else []
+    shapes = [full] if count * width**2 <= most and n_rows > width else []
     if coarsest:
         affordable = min(n_rows, width) * width <= _MOST_CELLS
         shapes += [shape for shape in _SIMPLE if affordable or shape[0] is Structure.DIAGONAL]
