@@ -12,7 +12,7 @@ from posteriori.kernels.compiler import (
     Vector,
     kernel,
 )
-from posteriori.kernels.lanes import NARROW, load, prefetch, spread, store
+from posteriori.kernels.lanes import NARROW, WIDE, load, prefetch, spread, store
 from posteriori.kernels.tiles import scratch
 
 
@@ -79,16 +79,16 @@ def score_sparse(
 ) -> None:
     """out[:, i] = row i of a CSR matrix times the table."""
     n_classes, last = table.shape[1], len(columns) - 1
-    line = scratch(1, NARROW)
+    line = scratch(1, WIDE)
     for i in range(len(ends) - 1):
-        for k in range(0, n_classes, NARROW):
-            total = spread(0.0, NARROW)
+        for k in range(0, n_classes, WIDE):
+            total = spread(0.0, WIDE)
             for cell in range(ends[i], ends[i + 1]):
-                ahead = columns[np.uintp(min(cell + 24, last))]
-                prefetch(table, (ahead, k))
-                prefetch(table, (ahead, k + 8))
-                word = load(table, (columns[np.uintp(cell)], k), NARROW, n_classes - k)
+                ahead = columns[np.uintp(min(cell + 32, last))]
+                for lane in range(0, WIDE, 8):
+                    prefetch(table, (ahead, min(k + lane, n_classes - 1)))
+                word = load(table, (columns[np.uintp(cell)], k), WIDE, n_classes - k)
                 total = total + word * values[np.uintp(cell)]
-            store(line, (0, 0), total, NARROW)
-            for lane in range(min(NARROW, n_classes - k)):
+            store(line, (0, 0), total, WIDE)
+            for lane in range(min(WIDE, n_classes - k)):
                 out[np.uintp(k + lane), i] = line[0, lane]

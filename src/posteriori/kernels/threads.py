@@ -53,7 +53,9 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     if not helpers:
         return [work(item) for item in items]
     results: list[Any] = [None] * len(items)
-    pending = list(reversed(range(len(items))))
+    # Items taken together lie far apart, so that threads do not queue for the same fresh page.
+    run = -(-len(items) // (helpers + 1))
+    pending = sorted(range(len(items)), key=lambda index: index % run, reverse=True)
 
     def drain() -> None:
         _this_thread.working = True

@@ -20,8 +20,10 @@ def read_tile(rows: Array, start: int, count: int, tile: Array) -> None:
     """tile[j, i] = rows[start + i, j] for `count` rows; other lanes are 0."""
     width = rows.shape[1]
     if rows.strides[0] == 8 or count == 1:
+        ahead = start + WIDE * (8 if width <= 64 else 2)
         for j in range(width):
-            prefetch(rows, (start + 2 * WIDE, j))
+            for line in range(0, WIDE, 8):
+                prefetch(rows, (ahead + line, j))
             store(tile, (j, 0), load(rows, (start, j), WIDE, count), WIDE)
         return
     done = 0

@@ -21,7 +21,16 @@ class Sparse:
         return self.shape[0]
 
     def __getitem__(self, rows: Any) -> "Sparse":
-        return Sparse(self.matrix[rows])
+        if not isinstance(rows, slice) or rows.step is not None:
+            return Sparse(self.matrix[rows])
+        # SciPy would copy the cells, both in slicing and in building a matrix around views.
+        start, stop, _ = rows.indices(len(self))
+        ends = self.matrix.indptr[start : max(start, stop) + 1]
+        part = type(self.matrix)((len(ends) - 1, self.shape[1]))
+        stored = slice(ends[0], ends[-1])
+        part.indptr, part.indices = ends - ends[0], self.matrix.indices[stored]
+        part.data = self.matrix.data[stored]
+        return Sparse(part)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.matrix.toarray(), dtype=dtype)
