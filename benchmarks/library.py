@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -62,21 +63,12 @@ def _duel(
     group: str, case: str, name: str, methods: list[str], X, y, **options
 ) -> Iterator[Result]:
     ours, peers = MODELS[name]
-    if options:  # Of scikit-learn's three, only GaussianNB takes weights.
-        assert name == "naive"
     fits = [partial(clone(model).fit, X, y, **options) for model in (ours, *peers)]
     fitted = [fit() for fit in fits]
     for method in methods:
-        calls = (
-            fits
-            if method == "fit"
-            else [
-                partial(getattr(m, method), X)
-                for m in fitted
-                if hasattr(m, method)
-                and not (method == "transform" and getattr(m, "solver", "") == "lsqr")
-            ]
-        )
+        # scikit-learn's lsqr solver cannot transform.
+        able = [m for m in fitted if (method, getattr(m, "solver", "")) != ("transform", "lsqr")]
+        calls = fits if method == "fit" else [partial(getattr(m, method), X) for m in able]
         cell = getattr(X, "itemsize", 8)
         least = _least_time(name, method, *X.shape, len(fitted[0].classes_), cell)
         yield race(
@@ -102,11 +94,12 @@ def headline() -> Iterator[Result]:
 def variations() -> Iterator[Result]:
     group, (X, y) = "Other methods, types and shapes", gaussians(500_000, 16, 5)
     yield from _duels(group, "500,000 x 16 x 5", ["predict", "predict_log_proba"], X, y)
-    yield from _duel(group, "the same", "LDA", ["transform"], X, y)
+    yield from _duel(group, "500,000 x 16 x 5", "LDA", ["transform"], X, y)
     yield from _duels(group, "float32", BOTH, X.astype(np.float32), y)
     yield from _duels(group, "Fortran order", BOTH, np.asfortranarray(X), y)
     names = np.array(["ash", "beech", "cedar", "elm", "oak"])[y]
     yield from _duels(group, "string labels", ["fit", "predict"], X, names)
+    # Of scikit-learn's three, only GaussianNB takes weights.
     yield from _duel(
         group, "weights", "naive", ["fit"], X, y, sample_weight=np.linspace(1, 2, len(y))
     )
@@ -139,22 +132,14 @@ def _onnx_peer(name: str, X, y) -> Callable:
 
 
 def runtimes() -> Iterator[Result]:
-    for shape in ((1_000_000, 16, 5), (100_000, 64, 10)):
+    for shape, dtype in product(((1_000_000, 16, 5), (100_000, 64, 10)), ("float64", "float32")):
         X, y = gaussians(*shape)
+        X = X.astype(dtype)
         for name, (ours, _) in MODELS.items():
-            predict, peer = (
-                clone(ours).fit(X, y).predict_proba,
-                _onnx_peer(name, X[:20_000], y[:20_000]),
-            )
-            least = _least_time(name, "predict_proba", *shape, 8)
-            case = f"{name} predict_proba, {_size(shape)}"
-            yield race(
-                "Batches against onnxruntime",
-                case,
-                partial(predict, X),
-                partial(peer, X),
-                limit=least,
-            )
+            calls = clone(ours).fit(X, y).predict_proba, _onnx_peer(name, X[:20_000], y[:20_000])
+            least = _least_time(name, "predict_proba", *shape, X.itemsize)
+            group, case = "Batches against onnxruntime", f"{name}, {_size(shape)}, {dtype}"
+            yield race(group, case, *(partial(call, X) for call in calls), limit=least)
 
 
 def one_row() -> Iterator[Result]:

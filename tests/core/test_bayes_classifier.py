@@ -93,6 +93,13 @@ def test_typicality_is_calibrated_on_heavy_tails(gaps):
     assert 0.4 < (p < 0.5).mean() < 0.6
 
 
+def test_typicality_is_calibrated_on_mixed_tables_and_notices_each_kind():
+    model, (new, _) = BayesClassifier().fit(*mixed(3000)), mixed(6000, seed=1)
+    assert 0.002 < (model.typicality(new) < 0.01).mean() < 0.02
+    assert model.typicality(new.assign(size=7.0)).max() < 0.01
+    assert model.typicality(new.assign(note="w0 w75 " * 9)).max() < 0.01
+
+
 def test_typicality_goes_on_falling_beyond_ninety_rows():
     model = BayesClassifier().fit(X[:90], y[:90])
     p = model.typicality(X.mean(axis=0) + np.array([[5], [10], [20]]) * X.std(axis=0))

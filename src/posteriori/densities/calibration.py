@@ -1,5 +1,6 @@
 """From a row's surprise to a p-value, by comparison with held-out training rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,3 +41,18 @@ class Calibration:
         beyond = (surprises - self.surprises[-1]).clip(0)
         within = np.interp(surprises, self.surprises, np.log(self.shares))
         return np.exp(within - beyond / self.tail)
+
+
+def normal_tail(surprises: Array) -> Array:
+    from scipy.special import ndtr
+
+    return ndtr(-surprises)
+
+
+def joint_p_values(surprises: list[Array], calibrations: Sequence[Calibration | None]) -> Array:
+    """The chance that the oddest of several independent blocks is as odd as this (Sidak)."""
+    pairs = zip(surprises, calibrations, strict=True)
+    least = np.min([known.p_values(z) if known else normal_tail(z) for z, known in pairs], axis=0)
+    judged = np.sum(np.array(surprises) > -np.inf, axis=0).clip(1)
+    with np.errstate(divide="ignore"):
+        return -np.expm1(judged * np.log1p(-least))

@@ -44,7 +44,7 @@ class Tuning:
 
     rows: int
     reach: Reach | None
-    calibration: Calibration | None
+    calibrations: tuple[Calibration | None, ...]  # One for each block of the portrait.
 
 
 def _no_classes() -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from posteriori.densities.calibration import joint_p_values
 from posteriori.kernels import bayes
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import in_parallel, spans
@@ -73,17 +74,14 @@ def decide(model: Model, probabilities: Array) -> Array:
 
 def typicality(model: Model, batch: Batch) -> Array:
     """(rows,): the chance that a row of the best-fitting class would look at least this odd."""
-    present, calibration = model.weights > 0, model.tuning and model.tuning.calibration
-    if not calibration:
+    present = model.weights > 0
+    if not model.tuning:
         return by_rows(model, batch, model.blocks[0].typicality(batch, present))
-    surprise = surprise_scorer(model, batch)
-    return by_rows(model, batch, lambda span: calibration.p_values(surprise(span)))
-
-
-def surprise_scorer(model: Model, batch: Batch) -> Scorer:
-    """The largest z-score among the blocks."""
-    surprises = [block.surprise(batch, model.weights > 0) for block in model.portrait]
-    return lambda span: np.max([surprise(span) for surprise in surprises], axis=0)
+    surprises = [block.surprise(batch, present) for block in model.portrait]
+    calibrations = model.tuning.calibrations
+    return by_rows(
+        model, batch, lambda span: joint_p_values([each(span) for each in surprises], calibrations)
+    )
 
 
 def scorer(model: Model, batch: Batch, relative: bool = False) -> Scorer:

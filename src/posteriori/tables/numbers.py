@@ -89,7 +89,7 @@ def holds_numbers(column: Any) -> bool:
 def read_numbers(column: Any, name: str, notation: Notation = PLAIN) -> Any:
     """The column itself if it is numeric, else its cells as floats. Text raises `CellError`."""
     if holds_numbers(column):
-        return column
+        return _viewed(column)
     if isinstance(column, np.ndarray) and column.dtype.kind == "O":
         plain = {float, int, bool, np.float64, type(None)}
         if set(map(type, column)) <= plain:
@@ -102,6 +102,13 @@ def read_numbers(column: Any, name: str, notation: Notation = PLAIN) -> Any:
         cell = levels[codes[row]]
         raise CellError(name, row, f"{quoted(cell)} is not a number. {_mend(cell, notation)}")
     return np.array([*values, None], dtype=np.float64)[codes]
+
+
+def _viewed(column: Any) -> Any:
+    """In NumPy where that takes no copy, since slicing there is far cheaper."""
+    if isinstance(column, np.ndarray) or column.null_count or getattr(column, "num_chunks", 1) > 1:
+        return column
+    return column if str(column.type).startswith("decimal") else as_array(column)
 
 
 def _mend(cell: str, notation: Notation) -> str:

@@ -50,7 +50,7 @@ def _joined_tuning(first: Tuning, second: Tuning) -> Tuning:
     if first.reach and second.reach:
         moments = first.reach.moments + second.reach.moments
         reach = Reach(moments, max(first.reach.radius, second.reach.radius))
-    return Tuning(first.rows, reach, first.calibration or second.calibration)
+    return replace(first, reach=reach)
 
 
 def _averaged(ours: Block, theirs: Block, say: float) -> Block:

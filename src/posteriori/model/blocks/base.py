@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from posteriori.densities.calibration import normal_tail
 from posteriori.statistics.expectation import Guess
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Schema
@@ -61,10 +62,8 @@ class Block(ABC):
 
     def typicality(self, batch: Batch, present: Array) -> Scorer:
         """(rows,): the p-value under the best of the `present` classes."""
-        from scipy.special import ndtr
-
         surprise = self.surprise(batch, present)
-        return lambda span: ndtr(-surprise(span))
+        return lambda span: normal_tail(surprise(span))
 
     def sample(
         self, schema: Schema, groups: Array, random: np.random.Generator

@@ -9,7 +9,7 @@ from posteriori.densities.reach import Reach
 from posteriori.model.blocks.base import Block
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.model import Model, Recipe, Tuning
-from posteriori.model.prediction import by_rows, surprise_scorer
+from posteriori.model.prediction import by_rows
 from posteriori.model.rule import Rule
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array
@@ -33,12 +33,12 @@ def tune(recipe: Recipe, schema: Schema, rule: Rule, sample: Sample) -> Model:
     blocks = _blocks(folds, sample, reach, schema, recipe)
     nothing = np.zeros(folds.n_classes, np.int64)
     template = Model(recipe, schema, rule, blocks, None, sample.classes, nothing, nothing * 1.0)
-    calibration = _calibrate(folds, replace(template, blocks=template.portrait))
+    calibrations = _calibrate(folds, replace(template, blocks=template.portrait))
     # Pseudo-counts were tuned for a mean weight of 1.
     unit = sample.totals.sum() / sample.n_rows
     blocks = tuple(replace(b, alpha=b.alpha * unit) if hasattr(b, "alpha") else b for b in blocks)  # type: ignore[type-var]
     tuned_on = len(sample.rows) if folds.n_classes > 1 else 0
-    return replace(template, blocks=blocks, tuning=Tuning(tuned_on, reach, calibration))
+    return replace(template, blocks=blocks, tuning=Tuning(tuned_on, reach, calibrations))
 
 
 def _blocks(
@@ -102,9 +102,10 @@ def _mixtures(
     return [first, *others]
 
 
-def _calibrate(folds: Folds, template: Model) -> Calibration | None:
-    surprises = [np.empty(0)]
+def _calibrate(folds: Folds, template: Model) -> tuple[Calibration | None, ...]:
+    surprises = [[np.empty(0)] for _ in template.blocks]
     for training, held in zip(folds.training, folds.held, strict=True):
         model, rows = learn(template, Stream.of(training), tolerance=ROUGH), folds.batch.take(held)
-        surprises.append(by_rows(model, rows, surprise_scorer(model, rows)))
-    return Calibration.of(np.concatenate(surprises), folds.held_weights)
+        for found, block in zip(surprises, model.blocks, strict=True):
+            found.append(by_rows(model, rows, block.surprise(rows, model.weights > 0)))
+    return tuple(Calibration.of(np.concatenate(each), folds.held_weights) for each in surprises)
