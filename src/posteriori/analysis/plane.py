@@ -16,7 +16,7 @@ from posteriori.kernels.compiler import as_rows
 from posteriori.model.blocks.base import Block, listing
 from posteriori.model.blocks.gaussian import GaussianBlock
 from posteriori.model.blocks.mixture import MixtureBlock
-from posteriori.model.model import Model
+from posteriori.model.model import Model, Tuning
 from posteriori.statistics.moments import Moments, Structure
 from posteriori.statistics.scatter import Dense
 from posteriori.tables.batch import Array, Batch, Categories
@@ -113,7 +113,7 @@ def column_plane(model: Model, pair: Array) -> Plane:
         blocks = [_narrowed(each, pair) for each in model.blocks if isinstance(each, MixtureBlock)]
     if tuning and tuning.reach:
         reach = replace(tuning.reach, moments=tuning.reach.moments.select(pair))
-        tuning = replace(tuning, reach=reach)
+        tuning = Tuning(tuning.rows, reach, tuning.calibrations[:1])
     names = [model.schema.names_of(Kind.NUMERIC)[j] for j in pair]
     flat = replace(model, schema=_schema(model, names), blocks=tuple(blocks), tuning=tuning)
     return Plane(flat, lambda batch: as_rows(batch.numeric[:])[:, pair])
@@ -148,7 +148,7 @@ def _discriminant(model: Model) -> Plane:
         along = np.vstack([fisher.coordinates(rows, count) if count else others[:0], others])
         return np.where(np.isnan(rows[:, modelled]).all(axis=1), np.nan, along).T
 
-    tuning = model.tuning and replace(model.tuning, reach=None)
+    tuning = model.tuning and Tuning(model.tuning.rows, None, model.tuning.calibrations[:1])
     return Plane(
         replace(model, schema=_schema(model, names), blocks=(flat,), tuning=tuning), locate
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from posteriori.densities.calibration import Calibration
+from posteriori.densities.gaussians import Gaussians
 from posteriori.densities.reach import Reach
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import in_parallel, spans, thread_count
@@ -90,14 +91,12 @@ class Model:
         return 32 * (2**12 // max(block.effort for block in self.blocks) | 1)
 
     @cached_property
-    def plain_shape(self) -> tuple[int] | None:
-        """The shape of a row, if this is a textbook Gaussian model of a numeric array."""
-        plain = not self.schema.named and set(self.schema.kinds) == {Kind.NUMERIC}
-        return (
-            (len(self.schema.names),)
-            if plain and isinstance(self.blocks[0], GaussianBlock)
-            else None
-        )
+    def plain(self) -> Gaussians | None:
+        """The whole density, if this is a textbook Gaussian model of a numeric array."""
+        block, schema = self.blocks[0], self.schema
+        if schema.named or set(schema.kinds) != {Kind.NUMERIC}:
+            return None
+        return block.gaussians if isinstance(block, GaussianBlock) else None
 
     @cached_property
     def scored(self) -> tuple[Block, ...]:

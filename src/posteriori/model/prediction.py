@@ -26,7 +26,8 @@ def is_few_numbers(model: Model, X: Any) -> bool:
     """
     return (
         type(X) is np.ndarray
-        and X.shape[1:] == model.plain_shape
+        and model.plain is not None
+        and X.shape[1:] == (model.plain.width,)
         and X.dtype == _FLOAT64
         and 0 < len(X) <= model.span
         and X.flags.aligned
@@ -113,8 +114,9 @@ def _apply_rule(
     model: Model, batch: Batch | Array, rule: Callable[[Array, Array, Array], None], out: Array
 ) -> Array:
     if not isinstance(batch, Batch):
+        assert model.plain is not None
         try:
-            rule(model.blocks[0].gaussians.discriminants(batch), model.log_priors, out)  # type: ignore[attr-defined]
+            rule(model.plain.discriminants(batch), model.log_priors, out)
         except NotFiniteError:
             raise explain_not_finite(model.schema, read_batch(batch, model.schema)) from None
         return out
