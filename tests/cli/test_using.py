@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from posteriori import MultinomialNB, __version__, load
+from posteriori import CategoricalNB, MultinomialNB, __version__, load
 from posteriori.cli import results, viewing
 from tests.support import same
 
@@ -28,6 +28,14 @@ def test_a_kept_column_never_replaces_a_result(shell, trees):
     first = pd.read_parquet("out.parquet").iloc[0]
     assert (first["input_prediction_"], first["input_prediction"]) == ("old", "older")
     assert first["prediction"] in set(trees["kind"])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_known_levels_count_and_unseen_ones_get_a_notice(shell, suffix):
+    CategoricalNB().fit(pd.DataFrame({"region": ["EU", "NA"]}), ["east", "west"]).save("m.bayes")
+    getattr(pd.DataFrame({"region": ["NA", "eu", "?"]}), f"to_{suffix}")(f"new.{suffix}")
+    same(shell.table(f"predict m.bayes new.{suffix}")["p_west"], [2 / 3, 0.5, 0.5])
+    assert "'region': 1 cell counted as missing" in shell(f"predict m.bayes new.{suffix}").stderr
 
 
 def test_abstaining(shell, trees):

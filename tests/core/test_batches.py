@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 
-from posteriori import BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
+from posteriori import BayesClassifier, BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
 from tests.support import GAUSSIAN, LDA, NB, QDA, same, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(too few|Constant column)")
@@ -121,6 +121,20 @@ def test_a_batch_that_raises_changes_nothing(kind):
         with pytest.raises(ValueError, match=cause):
             model.partial_fit(rows, labels)
     same(model.predict_proba(X), before, 0)
+
+
+@pytest.mark.parametrize("kind", [NB, BayesClassifier])
+def test_a_column_that_is_empty_in_the_first_batch(kind):
+    rows = pd.DataFrame({"noise": np.cos(np.arange(len(y))), "late": np.array(list("abc"))[y]})
+    model = kind().partial_fit(rows[:1].assign(late=None), y[:1])
+    with pytest.raises(ValueError, match="'late' was empty in the first batch"):
+        model.partial_fit(rows.assign(late=y * 1.5), y)
+    assert model.partial_fit(rows, y).score(rows, y) == 1
+
+
+def test_automatic_shrinkage_counts_rows_when_weights_are_small():
+    weighted = LDA(shrinkage="auto").fit(X, y, sample_weight=1 / len(y))
+    same(weighted.covariance_, LDA(shrinkage="auto").fit(X, y).covariance_)
 
 
 def test_changed_parameters_take_effect_at_the_next_batch():

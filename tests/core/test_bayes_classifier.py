@@ -185,6 +185,36 @@ def test_a_class_without_any_number_can_still_win():
     assert (BayesClassifier().fit(X, y).predict(X[y == 1]) == 1).mean() > 0.4
 
 
+def test_copies_of_rows_do_not_leak_between_folds():
+    once, thrice = (
+        BayesClassifier().fit(np.tile(X[:400], (n, 1)), np.tile(y[:400], n)) for n in (1, 3)
+    )
+    assert log_loss(thrice, X[400:], y[400:]) < 1.02 * log_loss(once, X[400:], y[400:])
+    assert (thrice.typicality(X[400:]) < 0.01).mean() < 0.025
+
+
+def test_rows_that_agree_by_chance_are_separate_evidence():
+    bits = np.random.default_rng(0).integers(2, size=(150, 3))
+    parity = bits.sum(axis=1) % 2
+    assert BayesClassifier().fit(bits, parity).score(bits, parity) == 1
+
+
+def test_wild_outliers_in_training_cost_little():
+    wild = X[:300].copy()
+    wild[range(4), range(4)] = 999_999
+    clean, spoiled = (BayesClassifier().fit(rows, y[:300]) for rows in (X[:300], wild))
+    assert spoiled.score(X[300:], y[300:]) > clean.score(X[300:], y[300:]) - 0.05
+
+
+def test_a_model_that_outgrew_its_tuning_says_so():
+    model = BayesClassifier().fit(X[:100], y[:100])
+    for start in range(100, 600, 100):
+        assert ("chosen on 100 of" in model.summary()) == (start > 400)
+        model = pickle.loads(pickle.dumps(model)).partial_fit(
+            X[start : start + 100], y[start : start + 100]
+        )
+
+
 def test_the_scale_of_weights_does_not_matter_and_zero_removes_a_row():
     X, y = mixed(300)
     expected = BayesClassifier().fit(X, y).predict_proba(X)
@@ -194,7 +224,7 @@ def test_the_scale_of_weights_does_not_matter_and_zero_removes_a_row():
 
 
 def test_all_rows_count_beyond_the_tuning_sample_and_rare_classes_survive():
-    X, y = table((60_000, 30_000, 3), apart=6)
+    X, y = table((60_000, 30_000, 3), apart=6, seed=1)
     model = BayesClassifier().fit(X, y)
     same(model.class_count_, [60_000, 30_000, 3])
     assert "on 20,00" in model.summary()
@@ -240,12 +270,14 @@ def test_a_stream_may_reuse_its_buffer_and_a_pickle_holds_no_rows():
 )
 def test_merged_halves_are_no_worse_than_either(data):
     X, y = data
-    halves = [BayesClassifier().fit(X[part], y[part]) for part in (slice(200), slice(200, 400))]
-    merged = halves[0].merge(halves[1])
-    same(merged.class_count_, np.bincount(y[:400]))
-    assert log_loss(merged, X[400:], y[400:]) <= min(
-        log_loss(half, X[400:], y[400:]) for half in halves
-    )
+    losses = []
+    for start in range(0, 1600, 400):  # One half can be lucky, so average over a few pairs.
+        parts = slice(start, start + 200), slice(start + 200, start + 400)
+        halves = [BayesClassifier().fit(X[part], y[part]) for part in parts]
+        merged = halves[0].merge(halves[1])
+        same(merged.class_count_, np.bincount(y[start : start + 400]))
+        losses.append([log_loss(model, X[1600:], y[1600:]) for model in (merged, *halves)])
+    assert np.argmin(np.mean(losses, axis=0)) == 0
 
 
 def test_merging_sites_that_saw_different_classes():

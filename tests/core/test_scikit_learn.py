@@ -22,7 +22,7 @@ X, y = table()
 def expected_failures(estimator):
     if not isinstance(estimator, BayesClassifier):
         return {}
-    reason = "tuning holds out rows: repeats can fall into several folds, a weighted row cannot"
+    reason = "tuning gauges how much is known from the number of rows, whatever their weights"
     return {
         f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")
     }
@@ -72,3 +72,12 @@ def test_frames(kind, form):
 def test_textbook_models_take_every_number_as_a_measurement():
     frame = pd.DataFrame({"id": np.arange(len(y)), "size": X[:, 0], "tall": X[:, 1] > 0})
     assert NB().fit(frame, y).theta_.shape == (3, 3)
+
+
+def test_labels_read_as_text_can_be_scored_against_numbers():
+    assert NB().fit(X, y.astype(str)).score(X, y) == np.mean(NB().fit(X, y).predict(X) == y)
+
+
+def test_statistics_cannot_be_overwritten():
+    with pytest.raises(ValueError, match="read-only"):
+        NB().fit(X, y).priors_[0] = 1

@@ -154,9 +154,10 @@ def _read(
 
     from posteriori.analysis.task import Task
     from posteriori.model.blocks.base import listing
+    from posteriori.model.model import capacity
     from posteriori.model.summary import describe_columns
     from posteriori.tables.source import Stream
-    from posteriori.training.sample import capacity, draw
+    from posteriori.training.sample import draw
 
     with progress("Reading") as advance:
         rows = Stream(lambda: files.batches(schema, labelled=True, progress=advance))

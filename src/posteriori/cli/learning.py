@@ -89,6 +89,7 @@ def update(
     from posteriori.cli.settings import rule_over
     from posteriori.model.blocks.base import listing
     from posteriori.model.file import load_model
+    from posteriori.tables.kinds import EMPTY
     from posteriori.tables.levels import locate
     from posteriori.training import fitting
 
@@ -98,6 +99,10 @@ def update(
     model = replace(model, rule=rule_over(model.rule, priors, costs))
     with open_files(data, encoding, decimal, sheet) as files:
         grown = fitting.update(model, labelled_rows(files, schema))
+    if empty := [name for name, reason in schema.reasons.items() if reason == EMPTY[1]]:
+        notice(
+            f"Still left out, as empty when fitted: {listing(empty)}. Only a new fit can use it."
+        )
     if len(new := grown.classes[locate(model.classes, grown.classes) < 0]):
         notice(f"New: class {listing(new)}.")
     _save(grown if model.schema.target else replace(grown, schema=schema), output)

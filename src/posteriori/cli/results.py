@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from posteriori.cli.terminal import notice
+from posteriori.cli.unseen import Unseen
 from posteriori.model import prediction
 from posteriori.model.blocks.counts import BernoulliBlock, MultinomialBlock
 from posteriori.model.model import Model
@@ -56,14 +57,16 @@ class Predictor:
     ) -> Generator[Results]:
         """One row for each row of the files, in order."""
         size = _MOST_CELLS // len(self._names)
-        keep = list(self.kept.values())
+        keep, unseen = list(self.kept.values()), Unseen(self.model)
         for batch, cells in files.batches_keeping(self.model.schema, keep, progress=progress):
+            unseen.add(batch)
             kept = dict(zip(self.kept, cells.values(), strict=True))
             for start in range(0, len(batch), size):
                 span = slice(start, start + size)
                 part = replace(batch.take(span), start=batch.start + start)
                 found = dict(zip(self._names, self._columns(part), strict=True))
                 yield {name: column[span] for name, column in kept.items()} | found
+        files.note(*unseen.notices())
 
     def whole(self, files: Files) -> list[Results]:
         return list(self.stream(files))

@@ -87,7 +87,7 @@ def _smooth(moments: Moments, smoothing: Smoothing) -> tuple[Scatter, Array | No
     if not smoothing.shrinkage:
         return core, None
     if smoothing.shrinkage == "auto":
-        weights = moments.weights
+        weights = np.maximum(moments.weights, moments.sizes)  # Small weights do not count rows.
         shrinkage = oracle_shrinkage(
             core, weights.sum(keepdims=True) if len(core) == 1 else weights
         )

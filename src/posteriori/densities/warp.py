@@ -25,10 +25,11 @@ class Warp:
     @staticmethod
     def of(rows: Array, spreads: Array, bent: bool) -> "Warp":
         """Fitted to give these rows variance 1. `spreads` serve where the rows do not vary."""
-        ordered, counts = np.sort(rows, axis=0), (rows == rows).sum(axis=0)
-        middle = np.array([(counts - 1) // 2, counts // 2]).clip(0)
-        centres = np.nan_to_num(np.take_along_axis(ordered, middle, axis=0).mean(axis=0))
-        widths = np.nansum(np.abs(rows - centres), axis=0) / (2 * counts.clip(1))
+        centres = _medians(rows)
+        away = np.abs(rows - centres)
+        # Medians ignore outliers. Cells at the centre narrow the width, but cannot make it 0.
+        moved = (away > 0).sum(axis=0) / (rows == rows).sum(axis=0).clip(1)
+        widths = 0.6 * _medians(np.where(away > 0, away, np.nan)) * moved
         varies = (widths > 0) & (spreads > 0)
         widths = np.where(varies, widths, np.where(spreads > 0, spreads, np.abs(centres).clip(1)))
         warp = Warp(centres, widths, bent, np.ones(len(centres)))
@@ -69,3 +70,10 @@ class Warp:
         stretch = np.sqrt(moved / np.where(variances > 0, variances, np.inf))
         means = np.ascontiguousarray(means * (moments.counts > 0))
         return replace(moments, means=means, scatter=moments.scatter.scaled(stretch))
+
+
+def _medians(rows: Array) -> Array:
+    """Of each column's observed cells, or 0 where there are none."""
+    counts = (rows == rows).sum(axis=0)
+    middle = np.array([(counts - 1) // 2, counts // 2]).clip(0)
+    return np.nan_to_num(np.take_along_axis(np.sort(rows, axis=0), middle, axis=0).mean(axis=0))

@@ -18,9 +18,10 @@ from posteriori.model.model import Model, Recipe
 from posteriori.model.rule import Rule
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.memory import encode_labels, read_batch
-from posteriori.tables.schema import Schema
+from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Source, Stream
 from posteriori.training import cluster, fitting, recipes
+from posteriori.training.scoring import accuracy
 
 if TYPE_CHECKING:
     from posteriori.analysis.explanation import Explanation
@@ -41,12 +42,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone. A weight of 2 counts as the row twice."""
         recipe, rule = self._recipe(), Rule.of(self.priors, self.costs)
-        schema = cluster.inspect(self._infer_schema, X)
+        schema = self._first_schema(X)
         model = fitting.fit(recipe, schema, rule, self._source(X, schema, y, sample_weight))
         rule.check(model.classes, model.weights)
         self._check_complete(model)
-        for name, reason in schema.reasons.items():
-            warnings.warn(f"Column {name!r} is left out: {reason}.", stacklevel=2)
         for message in summary.warnings(model):
             warnings.warn(message, stacklevel=2)
         return self._adopt(model)
@@ -57,9 +56,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         If it raises, the model is as it was.
         """
         recipe, rule, before = self._recipe(), Rule.of(self.priors, self.costs), self._fitted
-        if before:
-            self._check_columns(cluster.outline(X), before.schema)
-        schema = before.schema if before else cluster.inspect(self._infer_schema, X)
+        schema = self._same_schema(X, before) if before else self._first_schema(X)
         source = self._source(X, schema, y, sample_weight)
         declared = None if classes is None else encode_labels(classes)
 
@@ -90,10 +87,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows that `predict` gets right."""
-        if not cluster.is_lazy(X):
-            return float(super().score(X, y, sample_weight))
-        self._check_columns(cluster.outline(X), self.model_.schema)
-        return cluster.accuracy(self.model_, X, y, sample_weight)
+        model = self.model_
+        self._check_columns(cluster.outline(X), model.schema)
+        return accuracy(model, self._source(X, model.schema, y, sample_weight))
 
     def explain(self, X: Any) -> "Explanation":
         """Bayes' rule for each row, and what each column contributed. It prints as a table."""
@@ -146,11 +142,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def class_count_(self) -> Array:
-        return self.model_.weights
+        return read_only(self.model_.weights)
 
     @property
     def priors_(self) -> Array:
-        return self.model_.priors
+        return read_only(self.model_.priors)
 
     @property
     def n_features_in_(self) -> int:
@@ -172,6 +168,25 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _infer_schema(self, X: Any) -> Schema:
         raise NotImplementedError
+
+    def _first_schema(self, X: Any) -> Schema:
+        schema = cluster.inspect(self._infer_schema, X)
+        for name, reason in schema.reasons.items():
+            warnings.warn(f"Column {name!r} is left out: {reason}.", stacklevel=3)
+        return schema
+
+    def _same_schema(self, X: Any, model: Model) -> Schema:
+        """The model's, unless X shows that the kind of a column without values was misjudged."""
+        self._check_columns(cluster.outline(X), model.schema)
+        if blank := summary.blank_columns(model):
+            now = cluster.inspect(self._infer_schema, X)
+            for name, was, kind in zip(now.names, model.schema.kinds, now.kinds, strict=True):
+                if name in blank and kind not in (was, Kind.IGNORED):
+                    raise ValueError(
+                        f"Column {name!r} was empty in the first batch, and now turns out to be "
+                        f"{kind}. Start again with a first batch that has values in it."
+                    )
+        return model.schema
 
     def _check_complete(self, model: Model) -> None:
         """Raise if a parameter does not suit the model, now that all its classes are known."""
@@ -233,6 +248,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._check_columns(cluster.outline(X), self.model_.schema)
             return cluster.apply_lazily(function, self.model_, X)
         return function(self.model_, self._batch(X))
+
+
+def read_only(array: Array) -> Array:
+    """A view for users, since writing to statistics would not reach what is derived from them."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def _labels(model: Model, batch: Batch | Array) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from posteriori.estimators.base import Classifier
+from posteriori.estimators.base import Classifier, read_only
 from posteriori.tables.batch import Array
 from posteriori.tables.memory import infer_schema
 from posteriori.tables.schema import Kind, Schema
@@ -33,7 +33,8 @@ class _Discrete(Classifier):
     @property
     def feature_log_prob_(self) -> Any:
         """(classes, columns); for `CategoricalNB`, one (classes, levels) array a column."""
-        return self._block.log_probabilities
+        tables = self._block.log_probabilities
+        return list(map(read_only, tables)) if isinstance(tables, list) else read_only(tables)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -45,7 +46,7 @@ class _Counts(_Discrete):
     @property
     def feature_count_(self) -> Array:
         """(classes, columns)."""
-        return self._block.counts
+        return read_only(self._block.counts)
 
 
 class MultinomialNB(_Counts):
@@ -117,12 +118,12 @@ class CategoricalNB(_Discrete):
     @property
     def categories_(self) -> list[Array]:
         """Each column's sorted levels."""
-        return [column.levels for column in self._block.columns]
+        return [read_only(column.levels) for column in self._block.columns]
 
     @property
     def category_count_(self) -> list[Array]:
         """One (classes, levels) array a column."""
-        return [column.counts for column in self._block.columns]
+        return [read_only(column.counts) for column in self._block.columns]
 
     @property
     def n_categories_(self) -> Array:

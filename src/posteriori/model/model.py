@@ -27,6 +27,7 @@ from posteriori.tables.levels import locate, unite
 from posteriori.tables.limits import check_classes, check_levels
 from posteriori.tables.schema import Kind, Schema
 
+TUNING_ROWS = 20_000
 _MOST_ROWS = 2**20  # In one thread's share, which bounds the memory for its labels.
 _LEAST_CELLS = 2**17  # Below this, a second thread costs more than it saves.
 
@@ -46,6 +47,12 @@ class Tuning:
     rows: int
     reach: Reach | None
     calibrations: tuple[Calibration | None, ...]  # One for each block of the portrait.
+
+
+def capacity(schema: Schema) -> int:
+    """The rows in a full tuning sample: fewer of a wide table, to bound its memory."""
+    width = len(schema.names) - len(schema.positions(Kind.IGNORED))
+    return min(max(2**22 // width, 200), TUNING_ROWS)
 
 
 def _no_classes() -> Array:

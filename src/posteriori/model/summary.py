@@ -1,7 +1,8 @@
 """A model in plain words."""
 
 from posteriori.model.blocks.base import counted, listing
-from posteriori.model.model import Model
+from posteriori.model.blocks.categorical import CategoricalBlock
+from posteriori.model.model import Model, capacity
 from posteriori.tables.schema import Kind, Schema
 
 _FEW_ROWS = 5
@@ -36,7 +37,26 @@ def n_parameters(model: Model) -> int:
 
 def warnings(model: Model) -> list[str]:
     """What the data forced on the model. This derives its densities."""
-    return [line for block in model.blocks for line in block.warnings(model.schema, model.classes)]
+    found = [line for block in model.blocks for line in block.warnings(model.schema, model.classes)]
+    rows = int(model.sizes.sum())
+    enough = min(rows, capacity(model.schema)) / 4
+    if model.tuning and len(model.classes) > 1 and model.tuning.rows < enough:
+        found.append(
+            f"Its settings were chosen on {model.tuning.rows:,} of its {rows:,} rows. One fit on "
+            "all of them would probably predict better."
+        )
+    return found
+
+
+def blank_columns(model: Model) -> set[str]:
+    """The categorical columns that have not yet shown a value."""
+    return {
+        name
+        for block in model.blocks
+        if isinstance(block, CategoricalBlock)
+        for name, column in zip(model.schema.names_of(Kind.CATEGORICAL), block.columns, strict=True)
+        if not len(column.levels)
+    }
 
 
 def describe_columns(schema: Schema) -> list[str]:

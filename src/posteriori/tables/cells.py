@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from posteriori.tables import arrow
 from posteriori.tables.batch import Array
 from posteriori.tables.factors import factorise, relevel
-from posteriori.tables.spelling import MISSING, MISSING_NUMBER, Notation
+from posteriori.tables.spelling import MISSING_NUMBER, Notation
 
 _MISSING_NUMBER = arrow.from_strings(MISSING_NUMBER).cast(pa.string())
 
@@ -52,10 +52,6 @@ def trimmed(column: Any, missing: frozenset[str] = frozenset()) -> tuple[Array, 
         return codes, levels
     texts = [normalize("NFC", level.strip()) for level in levels]
     return relevel(codes, [None if text.lower() in missing else text for text in texts])
-
-
-def categories(column: Any) -> tuple[Array, Array]:
-    return trimmed(column, MISSING)
 
 
 def as_text(column: Any) -> Any:

@@ -96,7 +96,7 @@ class Files:
         verdicts |= survey(self._readers, undeclared, target, target not in verdicts)
         for reader in self._readers[1:]:
             if len(reader.columns) > len(first.columns):
-                self._note(f"{reader.name}: left out the columns that {first.name} lacks.")
+                self.note(f"{reader.name}: left out the columns that {first.name} lacks.")
         return build_schema(names, [verdicts[name] for name in names], True, target)
 
     def batches(
@@ -145,10 +145,10 @@ class Files:
             finished += reader.size
             if unlabelled:
                 rows = "1 row that has" if unlabelled == 1 else f"{unlabelled:,} rows that have"
-                self._note(f"{reader.name}: left out {rows} no label in {quoted(target)}.")
+                self.note(f"{reader.name}: left out {rows} no label in {quoted(target)}.")
         if not start:
             raise no_rows(self._readers, target)
-        self._note(*lookalikes.notices())
+        self.note(*lookalikes.notices())
 
     def close(self) -> None:
         """Remove the temporary copies of pipes and spreadsheets."""
@@ -194,11 +194,11 @@ class Files:
             from posteriori.tables.excel import sheet_to_csv
 
             converted = self._temporary()
-            self._note(*sheet_to_csv(path, name, self.sheet, converted))
+            self.note(*sheet_to_csv(path, name, self.sheet, converted))
             reader = Delimited(converted, name, None, None)
         else:
             reader = Delimited(path, name, self.encoding, self.decimal)
-        self._note(*reader.notices)
+        self.note(*reader.notices)
         return reader
 
     def _rereadable(self, given: str) -> Path:
@@ -214,5 +214,6 @@ class Files:
     def _temporary(self) -> Path:
         return Path(self._scratch.enter_context(TemporaryDirectory(prefix="posteriori-")), "table")
 
-    def _note(self, *notices: str) -> None:
+    def note(self, *notices: str) -> None:
+        """Add to `notices`."""
         self.notices.extend(notice for notice in notices if notice not in self.notices)

@@ -84,7 +84,8 @@ def as_table(X: Any, *, lone_text: bool = False) -> Table:
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D table of rows by columns, got shape {shape}. Reshape your data with "
-            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row. "
+            "For a pandas Series, use X.to_frame() or table.iloc[[i]]."
         )
     if 0 in shape:
         lacking = "feature" if shape[0] else "sample"

@@ -1,6 +1,7 @@
 """From a piece of a file to a batch."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +10,13 @@ import pyarrow as pa
 from posteriori.tables import arrow, cells
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.columns import infinite_cell, read_categories, read_text
+from posteriori.tables.delimited import Delimited
 from posteriori.tables.labels import sort_classes
 from posteriori.tables.matching import match_columns, match_schema
 from posteriori.tables.numbers import Columns, read_numbers
 from posteriori.tables.reader import Piece, Reader
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.spelling import CellError, quoted
+from posteriori.tables.spelling import MISSING, CellError, quoted
 from posteriori.tables.target import read_target
 
 
@@ -44,6 +46,9 @@ class Loader:
         self._label = place[label[0]] if label else None
         self._kept = {name: place[position] for name, position in zip(keep, kept, strict=True)}
         numeric = {features[j] for j in schema.positions(Kind.NUMERIC)}
+        # At prediction an unknown level is missing anyway, and "NA" may be one the model knows.
+        spelled = MISSING if target is not None and isinstance(reader, Delimited) else frozenset()
+        self._levels = partial(cells.trimmed, missing=spelled | {""})
         self._numeric = sorted(numeric - {*label, *kept})
 
     def load(self, piece: Piece) -> Loaded:
@@ -61,7 +66,7 @@ class Loader:
 
         try:
             numeric = self._numbers(table)
-            categories = read_categories(column, self.schema, len(table), cells.categories)
+            categories = read_categories(column, self.schema, len(table), self._levels)
             text = read_text(column, self.schema)
         except CellError as error:
             where = self.reader.where(piece, error.row if rows is None else int(rows[error.row]))

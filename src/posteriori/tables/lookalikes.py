@@ -32,7 +32,7 @@ class Lookalikes:
             seen.update(levels[: max(_WATCHED_LEVELS - len(seen), 0)].tolist())
 
     def notices(self) -> list[str]:
-        differ = "differ only in letter case, spacing or a final stop, and are kept apart."
+        differ = "differ only in letter case, spacing or a final stop or .0, and are kept apart."
         labels = [f"The labels {alike} {differ}" for alike in _alike(self._classes)]
         gaps = [
             f"The label {quoted(label)} is a class. Empty the cell to leave a row out."
@@ -50,5 +50,5 @@ class Lookalikes:
 def _alike(values: set[Any]) -> Iterator[str]:
     groups = defaultdict(list)
     for text in sorted(value for value in values if isinstance(value, str)):
-        groups[fold(text).rstrip(".")].append(quoted(text))
+        groups[fold(text).removesuffix(".0").rstrip(".")].append(quoted(text))
     return (" and ".join(group) for group in groups.values() if len(group) > 1)

@@ -10,7 +10,7 @@ from posteriori.tables.batch import Bag, Batch, Categories, Numbers
 from posteriori.tables.columns import read_categories, read_text
 from posteriori.tables.factors import count_own_codes
 from posteriori.tables.frames import SparseTable, Table, as_table
-from posteriori.tables.kinds import build_schema, declared_kinds, judge, judge_numbers
+from posteriori.tables.kinds import EMPTY, build_schema, declared_kinds, judge, judge_numbers
 from posteriori.tables.labels import encode_labels, read_weights
 from posteriori.tables.limits import MAX_COLUMNS
 from posteriori.tables.numbers import Columns, Sparse, holds_numbers, read_numbers
@@ -60,7 +60,9 @@ def infer_schema(
         elif block is not None and block.dtype.kind != "b":
             verdicts.append(judge_numbers(block[:, j], name if named else None))
         else:
-            verdicts.append(judge(table.column(j), name if named else None))
+            verdict = judge(table.column(j), name if named else None)
+            # Later batches may fill it, and a column without a numeric type is most likely levels.
+            verdicts.append((Kind.CATEGORICAL, "") if verdict == EMPTY else verdict)
     return build_schema(names, verdicts, named)
 
 

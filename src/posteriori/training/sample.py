@@ -11,17 +11,16 @@ import numpy as np
 
 from posteriori.kernels.threads import spans
 from posteriori.model.errors import explain_not_finite
+from posteriori.model.model import capacity
 from posteriori.statistics.counts import tally
 from posteriori.statistics.moments import Moments, NotFiniteError, Structure, measure
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch, Labels
 from posteriori.tables.joining import compact, concatenate
 from posteriori.tables.levels import locate, unite
-from posteriori.tables.schema import Kind, Schema
+from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source
 
-MOST_ROWS = 20_000
-_MOST_CELLS, _FEWEST_ROWS = 2**22, 200
 _RARE_ROWS = 100  # Kept of every class, however rare, while classes are few.
 
 
@@ -50,11 +49,6 @@ class Sample:
         return replace(
             self.rows, labels=Labels(groups, self.classes), weights=weights / weights.mean()
         )
-
-
-def capacity(schema: Schema) -> int:
-    width = len(schema.names) - len(schema.positions(Kind.IGNORED))
-    return min(max(_MOST_CELLS // width, _FEWEST_ROWS), MOST_ROWS)
 
 
 def draw(source: Source, schema: Schema, seed: int, size: int | None = None) -> Sample | None:

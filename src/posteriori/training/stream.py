@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from posteriori.model.model import Model, Recipe
+from posteriori.model.model import Model, Recipe, capacity
 from posteriori.model.rule import Rule
 from posteriori.tables.batch import Batch
 from posteriori.tables.joining import compact, concatenate
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Stream
 from posteriori.training import tuned
-from posteriori.training.sample import capacity
 
 _GROWTH = 1.25
 

@@ -2,15 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from operator import add
 from typing import Any, TypeVar
 
-import numpy as np
-
-from posteriori.model import prediction
 from posteriori.model.model import Model
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.levels import locate
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source
 
@@ -51,18 +46,3 @@ def apply_lazily(function: Callable[[Model, Batch], Array], model: Model, X: Any
     from posteriori.training.cluster.collection import map_rows
 
     return map_rows(partial(function, model), model.schema, X)
-
-
-def accuracy(model: Model, X: Any, y: Any, sample_weight: Any) -> float:
-    """The share of rows predicted rightly. Each partition returns two numbers."""
-    totals = source_of(X, model.schema, y, sample_weight).reduce(partial(_hits, model), add)
-    if totals is None or not totals[1]:
-        raise ValueError("There is nothing to score: no rows, or every weight is zero.")
-    return float(totals[0] / totals[1])
-
-
-def _hits(model: Model, batch: Batch) -> Array:
-    assert batch.labels is not None
-    truths = locate(model.classes, batch.labels.classes)[batch.labels.codes]
-    weights = np.ones(len(batch)) if batch.weights is None else batch.weights
-    return np.array([weights @ (prediction.decisions(model, batch) == truths), weights.sum()])

@@ -7,7 +7,9 @@ import numpy as np
 from posteriori.densities.calibration import Calibration
 from posteriori.densities.reach import Reach
 from posteriori.model.blocks.base import Block
+from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.mixture import MixtureBlock
+from posteriori.model.blocks.text import TextBlock
 from posteriori.model.model import Model, Recipe, Tuning
 from posteriori.model.prediction import by_rows
 from posteriori.model.rule import Rule
@@ -18,6 +20,7 @@ from posteriori.tables.source import Stream
 from posteriori.training.passes import ROUGH, learn
 from posteriori.training.sample import Sample
 from posteriori.training.tuning import discrete, numeric
+from posteriori.training.tuning.copies import without_copies
 from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.weights import Family, weigh
 
@@ -28,17 +31,25 @@ _WORTHWHILE = 1.0  # The summed log loss that finer views must save to be kept.
 def tune(recipe: Recipe, schema: Schema, rule: Rule, sample: Sample) -> Model:
     """A template with classes and no statistics."""
     given = recipe.parameters
-    folds = Folds.of(sample.weighted(), np.random.default_rng(given["random_state"]))
+    rows = without_copies(sample.weighted())
+    folds = Folds.of(rows, np.random.default_rng(given["random_state"]))
     reach = Reach(sample.extent) if schema.positions(Kind.NUMERIC) else None
     blocks = _blocks(folds, sample, reach, schema, recipe)
     nothing = np.zeros(folds.n_classes, np.int64)
     template = Model(recipe, schema, rule, blocks, None, sample.classes, nothing, nothing * 1.0)
     calibrations = _calibrate(folds, replace(template, blocks=template.portrait))
-    # Pseudo-counts were tuned for a mean weight of 1.
-    unit = sample.totals.sum() / sample.n_rows
-    blocks = tuple(replace(b, alpha=b.alpha * unit) if hasattr(b, "alpha") else b for b in blocks)  # type: ignore[type-var]
+    copies, unit = len(sample.rows) / len(rows), sample.totals.sum() / sample.n_rows
+    blocks = tuple(_rescaled(block, copies, unit) for block in blocks)
     tuned_on = len(sample.rows) if folds.n_classes > 1 else 0
     return replace(template, blocks=blocks, tuning=Tuning(tuned_on, reach, calibrations))
+
+
+def _rescaled(block: Block, copies: float, mean_weight: float) -> Block:
+    """Pseudo-counts were tuned on distinct rows of mean weight 1, and must fit the whole source."""
+    if isinstance(block, MixtureBlock):
+        return replace(block, blend=replace(block.blend, pooling=block.blend.pooling * copies))
+    assert isinstance(block, CategoricalBlock | TextBlock)
+    return replace(block, alpha=block.alpha * copies * mean_weight)
 
 
 def _blocks(
