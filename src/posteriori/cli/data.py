@@ -12,7 +12,7 @@ from posteriori.tables.files import Files
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Stream
 
-_KEPT_BYTES = 200 * 2**20
+_KEPT_BYTES = 2**26
 _LEVEL_BYTES = 80  # A short Python string and the pointer to it.
 
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from posteriori.tables.schema import Schema
     from posteriori.training.sample import Sample
 
-_MOST_CELLS = 2**21  # Of a sample, which is copied for each fold and again for tuning.
 
 Folds = Annotated[int, Option(metavar="N", min=2, help="The folds of cross-validation.")]
 
@@ -154,16 +153,13 @@ def _read(
 
     from posteriori.analysis.task import Task
     from posteriori.model.blocks.base import listing
-    from posteriori.model.model import capacity
     from posteriori.model.summary import describe_columns
     from posteriori.tables.source import Stream
     from posteriori.training.sample import draw
 
     with progress("Reading") as advance:
         rows = Stream(lambda: files.batches(schema, labelled=True, progress=advance))
-        sample = draw(
-            rows, schema, seed, min(capacity(schema), max(_MOST_CELLS // len(schema.names), 200))
-        )
+        sample = draw(rows, schema, seed)
     assert sample is not None  # Files without rows are refused as they are read.
     if len(sample.classes) < 2:
         raise ValueError(

@@ -52,7 +52,7 @@ class Tuning:
 def capacity(schema: Schema) -> int:
     """The rows in a full tuning sample: fewer of a wide table, to bound its memory."""
     width = len(schema.names) - len(schema.positions(Kind.IGNORED))
-    return min(max(2**22 // width, 200), TUNING_ROWS)
+    return min(max(2**21 // width, 200), TUNING_ROWS)
 
 
 def _no_classes() -> Array:
