@@ -23,7 +23,7 @@ class Shell:
 
     def table(self, words, *more, **options):
         text = self(words, *more, **options).stdout
-        return pd.read_csv(io.StringIO(text), keep_default_na=False, float_precision="round_trip")
+        return pd.read_csv(io.StringIO(text), keep_default_na=False)
 
     def error(self, words, *more):
         return self(words, *more, status=1).stderr

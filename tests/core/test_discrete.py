@@ -114,7 +114,7 @@ def test_numeric_and_categorical_likelihoods_add_and_the_prior_counts_once(kind)
     colours = np.where(np.random.default_rng(1).random(len(y)) < 0.3 * y + 0.2, "red", "blue")[
         :, None
     ]
-    frame = pd.DataFrame(numbers, columns=["a", "b", "c"]).assign(colour=colours)
+    frame = pd.DataFrame(numbers, columns=["a", "b", "c"]).assign(colour=colours[:, 0])
     model = kind().fit(frame, y)
     numeric = kind().fit(numbers, y).predict_joint_log_proba(numbers)
     categorical = CategoricalNB().fit(colours, y).predict_joint_log_proba(colours)
