@@ -5,11 +5,9 @@ from collections import Counter
 import numpy as np
 
 from posteriori.model.blocks.base import counted
-from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.model import Model
 from posteriori.tables.batch import Batch
 from posteriori.tables.levels import locate
-from posteriori.tables.schema import Kind
 from posteriori.tables.spelling import MISSING, quoted
 
 _MOST_NOTICES = 5
@@ -17,9 +15,7 @@ _MOST_NOTICES = 5
 
 class Unseen:
     def __init__(self, model: Model) -> None:
-        blocks = [block for block in model.blocks if isinstance(block, CategoricalBlock)]
-        levels = [column.levels for block in blocks for column in block.columns]
-        self._known = dict(zip(model.schema.names_of(Kind.CATEGORICAL), levels, strict=True))
+        self._known = model.levels
         self._cells: Counter[str] = Counter()
         self._examples: dict[str, object] = {}
 

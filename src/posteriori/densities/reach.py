@@ -32,6 +32,18 @@ class Reach:
         mean, variance = self.moments.overall()
         return mean, np.sqrt(reciprocal(variance * (variance > rounding(mean))))
 
+    def __add__(self, other: "Reach") -> "Reach":
+        """Of the rows of both. Each radius is estimated anew, as the mean and spread have moved."""
+        both = Reach(self.moments + other.moments)
+        return replace(both, radius=max(both._radius_of(self), both._radius_of(other)))
+
+    def _radius_of(self, part: "Reach") -> float:
+        mean, scales = part.standard
+        stretches = (self.standard[1] * reciprocal(scales))[scales > 0]
+        within = part.radius**2 * (stretches**2).sum() / max(len(stretches), 1)
+        seen = np.where(part.moments.counts > 0, mean, np.nan)
+        return float(np.sqrt(within + self.squared_distances(seen)[0]))
+
     def squared_distances(self, rows: Array) -> Array:
         mean, scales = self.standard
         out = np.empty((1, len(rows)))

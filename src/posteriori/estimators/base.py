@@ -178,7 +178,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _same_schema(self, X: Any, model: Model) -> Schema:
         """The model's, unless X shows that the kind of a column without values was misjudged."""
         self._check_columns(cluster.outline(X), model.schema)
-        if blank := summary.blank_columns(model):
+        if blank := {name for name, levels in model.levels.items() if not len(levels)}:
             now = cluster.inspect(self._infer_schema, X)
             for name, was, kind in zip(now.names, model.schema.kinds, now.kinds, strict=True):
                 if name in blank and kind not in (was, Kind.IGNORED):

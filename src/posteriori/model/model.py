@@ -115,6 +115,13 @@ class Model:
         first, *others = self.blocks
         return first, *(block for block in others if not isinstance(block, MixtureBlock))
 
+    @property
+    def levels(self) -> dict[str, Array]:
+        """Those seen in each categorical column, by its name."""
+        blocks = [block for block in self.blocks if isinstance(block, CategoricalBlock)]
+        levels = [column.levels for block in blocks for column in block.columns]
+        return dict(zip(self.schema.names_of(Kind.CATEGORICAL), levels, strict=False))
+
     def with_rule(self, rule: Rule) -> "Model":
         rule.check(self.classes, self.weights)
         return replace(self, rule=rule)
@@ -133,14 +140,11 @@ class Model:
             radius = max(tuning.reach.radius, other.tuning.reach.radius)
             tuning = replace(tuning, reach=replace(tuning.reach, radius=radius))
         blocks = tuple(a + b for a, b in zip(first.blocks, second.blocks, strict=True))
-        for block in blocks:
-            if isinstance(block, CategoricalBlock):
-                for name, column in zip(
-                    self.schema.names_of(Kind.CATEGORICAL), block.columns, strict=True
-                ):
-                    check_levels(name, len(column.levels))
         sizes, weights = first.sizes + second.sizes, first.weights + second.weights
-        return Model(self.recipe, self.schema, self.rule, blocks, tuning, classes, sizes, weights)
+        total = Model(self.recipe, self.schema, self.rule, blocks, tuning, classes, sizes, weights)
+        for name, levels in total.levels.items():
+            check_levels(name, len(levels))
+        return total
 
     def summarise(self, batch: Batch, guesses: Mapping[int, Guess] | None = None) -> "Model | None":
         """This model's settings with the statistics of these rows alone; None if they weigh 0.

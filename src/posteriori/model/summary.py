@@ -1,7 +1,6 @@
 """A model in plain words."""
 
 from posteriori.model.blocks.base import counted, listing
-from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.model import Model, capacity
 from posteriori.tables.schema import Kind, Schema
 
@@ -46,17 +45,6 @@ def warnings(model: Model) -> list[str]:
             "all of them would probably predict better."
         )
     return found
-
-
-def blank_columns(model: Model) -> set[str]:
-    """The categorical columns that have not yet shown a value."""
-    return {
-        name
-        for block in model.blocks
-        if isinstance(block, CategoricalBlock)
-        for name, column in zip(model.schema.names_of(Kind.CATEGORICAL), block.columns, strict=True)
-        if not len(column.levels)
-    }
 
 
 def describe_columns(schema: Schema) -> list[str]:

@@ -8,12 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from posteriori.densities.reach import Reach
 from posteriori.model.blocks.base import Block
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.blocks.text import TextBlock
-from posteriori.model.model import Model, Tuning
+from posteriori.model.model import Model
 from posteriori.statistics.moments import Moments, Structure
 from posteriori.statistics.scatter import Dense, Diagonal, reciprocal
 from posteriori.tables.batch import Array
@@ -36,21 +35,14 @@ def join(first: Model, second: Model) -> Model:
     views = _pooled_views(ours, theirs, say) if ours else []
     rest = [_averaged(a, b, say) for a, b in zip(our_rest, their_rest, strict=True)]
     sizes, weights = first.sizes + second.sizes, first.weights + second.weights
-    tuning = _joined_tuning(first.tuning, second.tuning)
+    reach = first.tuning.reach and second.tuning.reach and first.tuning.reach + second.tuning.reach
+    tuning = replace(first.tuning, reach=reach)
     return replace(first, blocks=(*views, *rest), tuning=tuning, sizes=sizes, weights=weights)
 
 
 def _split(model: Model) -> tuple[list[MixtureBlock], list[Block]]:
     views = [block for block in model.blocks if isinstance(block, MixtureBlock)]
     return views, list(model.blocks[len(views) :])
-
-
-def _joined_tuning(first: Tuning, second: Tuning) -> Tuning:
-    reach = None
-    if first.reach and second.reach:
-        moments = first.reach.moments + second.reach.moments
-        reach = Reach(moments, max(first.reach.radius, second.reach.radius))
-    return replace(first, reach=reach)
 
 
 def _averaged(ours: Block, theirs: Block, say: float) -> Block:

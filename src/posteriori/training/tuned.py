@@ -38,9 +38,7 @@ def update(model: Model, source: Source, retune: bool = True) -> Model:
         fresh = learn(tune(model.recipe, model.schema, model.rule, sample), source, tolerance=ROUGH)
         return join(model, fresh)
     reach = model.tuning.reach
-    tuning = replace(
-        model.tuning, reach=reach and Reach(reach.moments + sample.extent, reach.radius)
-    )
+    tuning = replace(model.tuning, reach=reach and reach + Reach(sample.extent))
     model = model.including(sample.classes)
     blocks = tuple(_seeded(block, model, sample) for block in model.blocks)
     model = replace(model, blocks=blocks, tuning=tuning)
