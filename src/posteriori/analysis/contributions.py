@@ -3,13 +3,13 @@
 Everything here takes `first` and `second`, the (rows,) positions of the classes to compare.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from posteriori.densities.covariance import DiagonalCovariance, FullCovariance
+from posteriori.densities.covariance import DiagonalCovariance, FullCovariance, patterns
 from posteriori.densities.discrete import at_positions
 from posteriori.densities.gaussians import Gaussians
 from posteriori.kernels.compiler import as_rows
@@ -124,7 +124,9 @@ def _density_ratios(
 ) -> Array:
     gaussians, out = block.gaussians, np.zeros(rows.shape)
     rows = gaussians.modelled(block.warp(rows) if isinstance(block, MixtureBlock) else rows)
-    for members, observed in _patterns(rows):
+    for members, observed in patterns(rows):
+        if not len(observed):
+            continue
         marginal = _Marginal(gaussians, observed)
         for sign, classes in ((1, first[members]), (-1, second[members])):
             for k in np.unique(classes):
@@ -136,16 +138,6 @@ def _density_ratios(
                     shares = -0.5 * np.add(*marginal.squares(k, cells))
                 out[own[:, None], gaussians.columns[observed]] += sign * shares
     return out
-
-
-def _patterns(rows: Array) -> Iterator[tuple[Array, Array]]:
-    """Each set of rows with the same observed columns, and those columns."""
-    found: dict[bytes, list[int]] = {}
-    for i, observed in enumerate(rows == rows):
-        found.setdefault(observed.tobytes(), []).append(i)
-    for pattern, members in found.items():
-        if any(pattern):
-            yield np.array(members), np.flatnonzero(np.frombuffer(pattern, bool))
 
 
 class _Marginal:

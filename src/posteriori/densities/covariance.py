@@ -9,6 +9,7 @@ A stack of one matrix serves every mean. All forms offer the same operations:
 - `draw`: centred random rows.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,6 +33,15 @@ def project(rows: Array, origin: Array, directions: Array) -> Array:
     out = np.empty((len(directions), len(rows)))
     linear_scores(rows, origin[None], directions[None], np.zeros(len(directions)), out)
     return out
+
+
+def patterns(rows: Array) -> Iterator[tuple[Array, Array]]:
+    """Each set of rows with the same observed columns, and those columns."""
+    found: dict[bytes, list[int]] = {}
+    for i, observed in enumerate(rows == rows):
+        found.setdefault(observed.tobytes(), []).append(i)
+    for pattern, members in found.items():
+        yield np.array(members), np.flatnonzero(np.frombuffer(pattern, bool))
 
 
 @dataclass(frozen=True)
@@ -201,11 +211,7 @@ class LowRankCovariance:
 
     def marginal_distances(self, rows: Array, means: Array) -> tuple[Array | None, Array]:
         squared, log_dets = np.empty((2, len(means), len(rows)))
-        patterns: dict[bytes, list[int]] = {}
-        for i, observed in enumerate(rows == rows):
-            patterns.setdefault(observed.tobytes(), []).append(i)
-        for pattern, members in patterns.items():
-            columns = np.flatnonzero(np.frombuffer(pattern, bool))
+        for members, columns in patterns(rows):
             marginal, centres = self.select(columns), means.take(columns, axis=1)
             part = marginal.distances(
                 rows[members].take(columns, axis=1), centres, 1.0, np.zeros(len(means))

@@ -6,7 +6,6 @@ import numpy as np
 from onnx import ValueInfoProto, numpy_helper
 
 from posteriori.export.graph import Graph, Value
-from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.model import Model
 from posteriori.tables.batch import Array
 from posteriori.tables.schema import Kind, Schema
@@ -37,12 +36,10 @@ def read_inputs(graph: Graph, model: Model) -> tuple[Value, list[ValueInfoProto]
     inputs = {column: Value(graph, name) for column, name in names.items()}
     types = dict.fromkeys(names, np.dtype(np.float64))
     columns = [inputs[column] for column in schema.names_of(Kind.NUMERIC)]
-    for block in model.blocks:
-        if isinstance(block, CategoricalBlock):
-            for column, seen in zip(schema.names_of(Kind.CATEGORICAL), block.columns, strict=True):
-                keys = _keys(column, seen.levels)
-                types[column] = keys.dtype
-                columns.append(_codes(inputs[column], keys))
+    for column, levels in model.levels.items():
+        keys = _keys(column, levels)
+        types[column] = keys.dtype
+        columns.append(_codes(inputs[column], keys))
     table = graph("Concat", *(each.apply("Unsqueeze", [1]) for each in columns), axis=1)
     return table, [inputs[column].declared(types[column], "rows") for column in names]
 

@@ -18,9 +18,9 @@ from posteriori.model import prediction
 from posteriori.model.blocks.base import listing
 from posteriori.plot import style
 from posteriori.plot.inputs import batch_of, model_of, thinned
-from posteriori.plot.scene import Scene, groups_of
+from posteriori.plot.scene import Scene
 from posteriori.tables.batch import Array
-from posteriori.tables.levels import locate
+from posteriori.tables.levels import groups_of, locate
 from posteriori.tables.schema import Kind
 
 _MOST_PANELS, _MOST_LARGE_PANELS = 36, 8
@@ -166,7 +166,7 @@ def projection(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> 
         along = as_rows(batch.numeric[:])[:, modelled[0]]
         name = fitted.schema.names_of(Kind.NUMERIC)[modelled[0]]
     placed = ~np.isnan(rows[:, modelled]).all(axis=1)
-    along, groups = along[placed], groups_of(fitted, batch)[placed]
+    along, groups = along[placed], groups_of(batch, fitted.classes)[placed]
     low, high = np.quantile(along, [0.001, 0.999], method="nearest")
     edges = np.histogram_bin_edges(along, int(np.clip(len(along) ** 0.5, 10, 60)), (low, high))
     ax, found = style.prepare(ax, name, "rows"), np.unique(groups)

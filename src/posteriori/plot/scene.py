@@ -15,7 +15,7 @@ from posteriori.model.model import Model
 from posteriori.plot import style
 from posteriori.plot.inputs import batch_of, model_of, thinned
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.levels import locate
+from posteriori.tables.levels import groups_of
 
 MOST_POINTS = 4000
 MOST_OUTLINED = 60
@@ -43,7 +43,7 @@ class Scene:
         if batch is None:
             return Scene(plane.model, np.empty((0, 2)), np.empty(0, np.int64), 0, extent)
         shown = thinned(batch, MOST_POINTS)
-        spots, groups = plane.locate(shown), groups_of(plane.model, shown)
+        spots, groups = plane.locate(shown), groups_of(shown, plane.model.classes)
         whole = np.isfinite(spots).all(axis=1)
         return Scene(plane.model, spots[whole], groups[whole], len(batch), extent)
 
@@ -171,12 +171,6 @@ class Scene:
         block = density_of(self.model)
         whole = block if isinstance(block, GaussianBlock) else replace(block, weight=1.0)
         return replace(self.model, blocks=(whole,), tuning=None)
-
-
-def groups_of(model: Model, batch: Batch) -> Array:
-    if batch.labels is None:
-        return np.full(len(batch), -1)
-    return locate(model.classes, batch.labels.classes)[batch.labels.codes]
 
 
 def _apart(homes: Array, sizes: Array) -> Array:

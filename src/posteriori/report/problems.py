@@ -13,6 +13,7 @@ from posteriori.report.study import Study
 from posteriori.report.verdict import named, quoted
 from posteriori.tables.batch import Array
 from posteriori.tables.schema import Kind
+from posteriori.training.tuning.copies import comparable_cells
 
 _FEW_ROWS, _LOPSIDED = 10, 10
 _WILD = 10  # Times the width of a column's middle 90%, beyond its ends.
@@ -27,7 +28,7 @@ def problems(study: Study) -> list[Problem]:
     left_out = [f"{quoted(name)} ({why})" for name, why in task.schema.reasons.items()]
     return [
         *_giveaways(task, numbers),
-        *_repeats(task, numbers),
+        *_repeats(task),
         *_wild_values(task, numbers),
         *_small_classes(study),
         *_gaps(task, numbers),
@@ -66,12 +67,8 @@ def _giveaways(task: Task, numbers: Array) -> Iterator[Problem]:
         )
 
 
-def _repeats(task: Task, numbers: Array) -> Iterator[Problem]:
-    random = np.random.default_rng(0)
-    texts = [counts @ random.integers(2**24, size=len(words)) for counts, words in task.batch.text]
-    cells = np.column_stack(
-        [np.nan_to_num(numbers, nan=np.inf), task.batch.categorical.codes, *texts]
-    )
+def _repeats(task: Task) -> Iterator[Problem]:
+    cells = comparable_cells(task.batch)
     kinds = np.unique([hash(row.tobytes()) for row in cells], return_inverse=True)[1]
     if count := len(kinds) - kinds.max() - 1:
         labels = np.bincount(

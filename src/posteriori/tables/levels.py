@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from posteriori.tables.batch import Array
+from posteriori.tables.batch import Array, Batch
 
 _TRUTH = {"true": True, "false": False}
 
@@ -24,6 +24,13 @@ def locate(known: Array, values: Array) -> Array:
         ours, theirs = list(map(_as_number, ours)), list(map(_as_number, theirs))
     position = {value: index for index, value in enumerate(ours)}
     return np.array([position.get(value, -1) for value in theirs])
+
+
+def groups_of(batch: Batch, classes: Array) -> Array:
+    """The position of each row's label in `classes`; -1 if it is not there, or there is none."""
+    if batch.labels is None:
+        return np.full(len(batch), -1)
+    return locate(classes, batch.labels.classes)[batch.labels.codes]
 
 
 def unite(first: Array, second: Array) -> tuple[Array, Array, Array]:

@@ -17,7 +17,7 @@ from posteriori.statistics.moments import Moments, NotFiniteError, Structure, me
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch, Labels
 from posteriori.tables.joining import compact, concatenate
-from posteriori.tables.levels import locate, unite
+from posteriori.tables.levels import groups_of, unite
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source
 
@@ -42,8 +42,7 @@ class Sample:
 
     def weighted(self) -> Batch:
         """The rows, weighted to restore each class's share, with a mean weight of 1."""
-        assert self.rows.labels is not None
-        groups = locate(self.classes, self.rows.labels.classes)[self.rows.labels.codes]
+        groups = groups_of(self.rows, self.classes)
         weights = np.ones(len(groups)) if self.rows.weights is None else self.rows.weights
         weights = weights * (self.totals * reciprocal(np.bincount(groups, weights)))[groups]
         return replace(
@@ -51,9 +50,9 @@ class Sample:
         )
 
 
-def draw(source: Source, schema: Schema, seed: int, size: int | None = None) -> Sample | None:
-    """About `size` rows, and some more of rare classes. None if no row has any weight."""
-    size = size or capacity(schema)
+def draw(source: Source, schema: Schema, seed: int) -> Sample | None:
+    """About `capacity` rows, and some more of rare classes. None if no row has any weight."""
+    size = capacity(schema)
     return source.reduce(partial(_of_batch, schema, seed, size), lambda a, b: _join(size, a, b))
 
 

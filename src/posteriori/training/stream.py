@@ -19,26 +19,26 @@ class Backlog:
 
     base: Model | None = None
     batches: tuple[Batch, ...] = ()
+    rows: int = 0  # Kept, since counting them anew would make row-by-row streams quadratic.
     tuned_at: int = 0  # How many of them there were at the last tuning.
 
     def add(
         self, model: Model | None, batch: Batch, recipe: Recipe, schema: Schema, rule: Rule
     ) -> tuple[Model, "Backlog | None"]:
         """The model with the batch, and the backlog that is still worth keeping."""
-        rows, full = sum(map(len, self.batches)) + len(batch), capacity(schema)
+        rows, full = self.rows + len(batch), capacity(schema)
         settled = self.base.tuning.rows if self.base and self.base.tuning else 0
         if model and 2 * settled > full:  # No sample could be much larger than the one it had.
             return tuned.update(model, Stream.of(batch)), None
         # A copy, because the caller may reuse its buffer for the next batch.
         batches = (*self.batches, batch if rows >= full else compact(batch))
         if model and rows < min(full, max(_GROWTH * self.tuned_at, 2 * settled)):
-            return tuned.update(model, Stream.of(batch), retune=False), replace(
-                self, batches=batches
-            )
+            model = tuned.update(model, Stream.of(batch), retune=False)
+            return model, replace(self, batches=batches, rows=rows)
         earlier = (concatenate(self.batches),) if self.batches else ()
         source = Stream.of(*earlier, replace(batch, start=rows - len(batch)))
         if self.base:
             model = tuned.update(replace(self.base, rule=rule), source)
         else:
             model = tuned.fit(recipe, schema, rule, source)
-        return model, Backlog(self.base, batches, rows) if rows < full else None
+        return model, Backlog(self.base, batches, rows, rows) if rows < full else None

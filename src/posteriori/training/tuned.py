@@ -11,7 +11,7 @@ from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.model import Model, Recipe
 from posteriori.model.rule import Rule
 from posteriori.statistics.clusters import k_means
-from posteriori.tables.levels import locate
+from posteriori.tables.levels import groups_of, locate
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source
 from posteriori.training.joining import join
@@ -50,12 +50,8 @@ def _seeded(block: Block, model: Model, sample: Sample) -> Block:
     positions = locate(model.classes, sample.classes)
     if not isinstance(block, MixtureBlock) or model.sizes[positions].all():
         return block
-    batch, random = (
-        sample.weighted(),
-        np.random.default_rng(model.recipe.parameters["random_state"]),
-    )
-    assert batch.labels is not None
-    rows, groups = block.warp(as_rows(batch.numeric)), positions[batch.labels.codes]
+    random = np.random.default_rng(model.recipe.parameters["random_state"])
+    rows, groups = block.warp(as_rows(sample.rows.numeric)), groups_of(sample.rows, model.classes)
     for k in positions[model.sizes[positions] == 0]:
         first, *more = k_means(rows[groups == k], block.level, random)
         block = replace(block, centres=np.where((block.owners == k)[:, None], first, block.centres))

@@ -68,7 +68,7 @@ class RemoteFiles:
         return cast(T | None, self._noted(self._client.compute(total)))
 
     def note(self, notices: list[str]) -> None:
-        self._files.notices[:] = dict.fromkeys(self._files.notices + notices)
+        self._files.note(*notices)
 
     def _task(self, work: Any, paths: list[str], skip_empty: bool = False) -> Any:
         return task(_on_files, work, partial(self._open, paths), skip_empty)

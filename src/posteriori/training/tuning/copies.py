@@ -17,7 +17,8 @@ _LEAST_DISTINCT = 0.05  # With a smaller share of distinct rows, the table is ma
 
 def without_copies(batch: Batch) -> Batch:
     """Each copied row once, with the weight of all its copies. The mean weight stays 1."""
-    cells = _cells(batch)
+    assert batch.labels is not None
+    cells = np.ascontiguousarray(np.column_stack([comparable_cells(batch), batch.labels.codes]))
     whole_rows = cells.view(f"V{cells.itemsize * cells.shape[1]}").ravel()
     _, firsts, which = np.unique(whole_rows, return_index=True, return_inverse=True)
     if not _LEAST_DISTINCT * len(cells) < len(firsts) < len(cells):
@@ -34,11 +35,11 @@ def without_copies(batch: Batch) -> Batch:
     return replace(batch.take(kept), weights=weights / weights.mean())
 
 
-def _cells(batch: Batch) -> Array:
-    """(rows, columns + 1) integers that are equal where cells and labels are."""
-    assert batch.labels is not None
+def comparable_cells(batch: Batch) -> Array:
+    """(rows, columns) integers that are equal where cells are, missing ones included."""
     random = np.random.default_rng(0)
     texts = [bag.counts @ random.integers(2**40, size=len(bag.words)) for bag in batch.text]
-    numbers = as_rows(batch.numeric).view(np.int64)
-    columns = [numbers, batch.categorical.codes, *texts, batch.labels.codes]
-    return np.ascontiguousarray(np.column_stack([each.astype(np.int64) for each in columns]))
+    numbers = as_rows(batch.numeric[:])
+    bits = np.where(numbers == numbers, numbers, np.inf).view(np.int64)
+    columns = [bits, batch.categorical.codes, *texts]
+    return np.column_stack([each.astype(np.int64) for each in columns])
