@@ -16,6 +16,7 @@ from posteriori.tables import arrow
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.columns import infinite_cell, read_categories, read_text
 from posteriori.tables.factors import Coded
+from posteriori.tables.gaps import blank_numbers
 from posteriori.tables.groups import group_keys
 from posteriori.tables.labels import sort_classes
 from posteriori.tables.numbers import Columns, as_array, read_numbers
@@ -76,7 +77,7 @@ class Loader:
             return table.column(self._features[position])
 
         try:
-            numeric = self._numbers(table)
+            numeric = blank_numbers(self._numbers(table), self.schema)
             categories = read_categories(column, self.schema, len(table), self._levels)
             text = read_text(column, self.schema)
             groups = None if group is None else self._groups(table[self._others[group]], group)
@@ -125,8 +126,11 @@ class Loader:
             (rows,) = table.combine_chunks().to_batches()
             block = rows.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         else:
+            gaps = self.schema.missing_values
             columns = [
-                read_numbers(cells.cast_numbers(column, notation), name, notation)
+                read_numbers(
+                    cells.cast_numbers(column, notation), name, notation, gaps.get(name, ())
+                )
                 for name, column in zip(names, table.columns, strict=True)
             ]
             block = Columns(columns, range(len(table)))

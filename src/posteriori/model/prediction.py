@@ -21,6 +21,8 @@ _FLOAT64 = np.dtype(np.float64)
 def as_numbers(schema: Schema, X: Any) -> Array | None:
     """(rows, all the columns), if X is that already in float64, or a dict of a number for each."""
     names = schema.names
+    if schema.missing_values:  # Reading a batch turns those into gaps.
+        return None
     if type(X) is dict and schema.named and len(X) == len(names):
         cells = list(map(X.get, names))
         return np.array([cells], _FLOAT64) if set(map(type, cells)) <= {float, int} else None

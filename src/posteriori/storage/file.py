@@ -19,6 +19,7 @@ from posteriori.model.learner import Learner
 from posteriori.model.model import Model
 from posteriori.model.state import require
 from posteriori.storage import format1, layout
+from posteriori.storage.columns import upgraded_columns
 from posteriori.tables.batch import Array
 
 FORMAT_VERSION = 2
@@ -59,10 +60,10 @@ def load_learner(path: str | os.PathLike[str]) -> Learner:
             require(checksum == _checksum(arrays, typed=int(version) > 1), "checksum")
             outline = arrays["outline"].tobytes()
             if int(version) == 1:
-                return layout.restore(format1.migrate(json.loads(outline), arrays))
-            return layout.restore(
-                json.loads(outline, object_hook=lambda node: _decode(node, arrays))
-            )
+                state = format1.migrate(json.loads(outline), arrays)
+            else:
+                state = json.loads(outline, object_hook=lambda node: _decode(node, arrays))
+            return layout.restore(state | {"columns": upgraded_columns(state["columns"])})
     except (
         SafetensorError,
         LookupError,

@@ -19,26 +19,22 @@ from posteriori.model.sites import Sites
 from posteriori.model.specification import Search
 from posteriori.model.state import State, Stored, require
 from posteriori.model.tuned import TunedModel
+from posteriori.storage.columns import restore_schema, schema_state
 from posteriori.storage.samples import restore_sample, sample_state
-from posteriori.tables.schema import Kind, Schema
+from posteriori.tables.schema import Kind
 
 _SPECIFICATIONS = {each.tag: each for each in specifications.ALL}
 _BLOCKS = {each.tag: each for each in BLOCKS}
 
 
 def state_of(learner: Learner) -> Stored:
-    model, schema = learner.model, learner.model.schema
+    model = learner.model
     return {
         "model": model.specification.tag,
         "parameters": model.specification.parameters,
         "priors": by_label(model.rule.priors),
         "costs": by_label(model.rule.costs),
-        "columns": [
-            {"name": name, "kind": kind.value, "left_out": schema.reasons.get(name)}
-            for name, kind in zip(schema.names, schema.kinds, strict=True)
-        ],
-        "named": schema.named,
-        "target": schema.target,
+        **schema_state(model.schema),
         **_statistics_state(model),
         "base": learner.base and _statistics_state(learner.base),
         "samples": [sample_state(sample) | {"end": end} for sample, end in learner.parts],
@@ -102,7 +98,7 @@ def _null_state(null: NullDistribution) -> Stored:
 
 def restore(stored: Stored) -> Learner:
     state = State(stored)
-    schema = _schema(state)
+    schema = restore_schema(state)
     state.lengths |= {kind.value: len(schema.positions(kind)) for kind in Kind}
     specification = _SPECIFICATIONS[stored["model"]](**stored["parameters"])
     rule = DecisionRule.of(_as_given(stored["priors"]), _as_given(stored["costs"]))
@@ -150,16 +146,6 @@ def _tuned(state: State, model: Model) -> TunedModel:
         tuned_on=state.value("rows", int),
         derivatives=(state.floats("gradient", "terms"), state.floats("hessian", "terms", "terms")),
     )
-
-
-def _schema(state: State) -> Schema:
-    columns = {each.value("name", str): each for each in state.parts("columns")}
-    kinds = tuple(Kind(each.value("kind", str)) for each in columns.values())
-    reasons = {
-        name: each.value("left_out", str) for name, each in columns.items() if "left_out" in each
-    }
-    target = state.value("target", str, type(None))
-    return Schema(tuple(columns), kinds, state.value("named", bool), reasons, target)
 
 
 def _null(state: State) -> NullDistribution | None:

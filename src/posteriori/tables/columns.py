@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Array, Bag, Categories
-from posteriori.tables.factors import factorise
+from posteriori.tables.factors import Coded, factorise
+from posteriori.tables.gaps import blank_levels
 from posteriori.tables.limits import check_levels
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.spelling import CellError
@@ -25,7 +26,8 @@ def read_categories(
     codes = np.empty((n_rows, len(positions)), np.int32, order="F")
     levels = []
     for j, position in enumerate(positions):
-        codes[:, j], found = encode(column(position))
+        missing_values = schema.missing_values.get(schema.names[position], ())
+        codes[:, j], found = blank_levels(*encode(column(position)), missing_values)
         check_levels(schema.names[position], len(found))
         if found.dtype.kind == "f" and np.isinf(found).any():
             row = int(np.isin(codes[:, j], np.flatnonzero(np.isinf(found))).argmax())
@@ -35,7 +37,14 @@ def read_categories(
 
 
 def read_text(column: Getter, schema: Schema) -> tuple[Bag, ...]:
-    return tuple(count_words(column(position)) for position in schema.positions(Kind.TEXT))
+    bags = []
+    for position in schema.positions(Kind.TEXT):
+        cells = column(position)
+        if missing_values := schema.missing_values.get(schema.names[position]):
+            codes, levels = blank_levels(*factorise(cells), missing_values)
+            cells = Coded(codes, levels.tolist())
+        bags.append(count_words(cells))
+    return tuple(bags)
 
 
 def infinite_cell(column: str, row: int) -> CellError:

@@ -10,6 +10,7 @@ import numpy as np
 from posteriori.tables.batch import Bag, Batch, Categories, Numbers
 from posteriori.tables.columns import read_categories, read_text
 from posteriori.tables.factors import count_own_codes
+from posteriori.tables.gaps import blank_numbers
 from posteriori.tables.inputs import Texts, as_table
 from posteriori.tables.kinds import EMPTY, Verdict, build_schema, declared_kinds, judge, type_name
 from posteriori.tables.known import KnownLevels
@@ -18,6 +19,7 @@ from posteriori.tables.limits import MAX_COLUMNS
 from posteriori.tables.numbers import REAL_TYPES, Columns, Sparse, holds_numbers, read_numbers
 from posteriori.tables.records import is_records
 from posteriori.tables.schema import Kind, Schema
+from posteriori.tables.spelling import PLAIN
 from posteriori.tables.table import SparseTable, Table
 from posteriori.tables.vectors import Unpacked, vector_length
 
@@ -105,6 +107,7 @@ def read_batch(
             raise TypeError(f"{error}.{_ONE_ROW * isinstance(X, dict)}") from None
         if schema.positions(Kind.TEXT):
             text = read_text(table.column, schema)
+    numeric = blank_numbers(numeric, schema)
     if y is None and sample_weight is None and groups is None:
         return Batch(numeric, categories, text)
     if isinstance(X, Mapping):
@@ -218,7 +221,10 @@ def _numbers(table: Table, schema: Schema, rows: Sequence[Sequence[Any]] | None)
         for span, matrix in table.matrices.items():
             if tuple(span) == positions:
                 return matrix
-    columns = [read_numbers(table.column(j), schema.names[j]) for j in positions]
+    columns = [
+        read_numbers(table.column(j), name, PLAIN, schema.missing_values.get(name, ()))
+        for j, name in zip(positions, schema.names_of(Kind.NUMERIC), strict=True)
+    ]
     numbers = Columns(columns, range(n_rows))
     return np.asarray(numbers) if n_rows * len(positions) <= _JOINED_CELLS else numbers
 
@@ -231,7 +237,7 @@ def _categories(
         return Categories.none(n_rows)
     if known and rows and (found := known.look_up([[row[j] for j in positions] for row in rows])):
         return found
-    block = table.block() if len(positions) == width else None
+    block = table.block() if len(positions) == width and not schema.missing_values else None
     if isinstance(block, np.ndarray) and (count := count_own_codes(block)):
         found = Categories(block.view(f"i{block.itemsize}"), (np.arange(count),) * width)
         if table.header is None:  # An array of codes has no spellings, and is not worth a copy.

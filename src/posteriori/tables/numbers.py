@@ -1,12 +1,14 @@
 """Numeric columns, left where they are until a block of rows is wanted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from posteriori.tables.batch import Array
 from posteriori.tables.factors import Coded, factorise
+from posteriori.tables.gaps import blank_levels
+from posteriori.tables.schema import MissingValue
 from posteriori.tables.spelling import PLAIN, Notation, NumberError
 
 # The types of cell that NumPy turns into the right float.
@@ -93,8 +95,16 @@ def holds_numbers(column: Any) -> bool:
     return arrow.is_number(column)
 
 
-def read_numbers(column: Any, name: str, notation: Notation = PLAIN) -> Any:
-    """The column itself if it is numeric, else its cells as floats. Text raises `NumberError`."""
+def read_numbers(
+    column: Any,
+    name: str,
+    notation: Notation = PLAIN,
+    missing_values: Collection[MissingValue] = (),
+) -> Any:
+    """The column itself if it is numeric, else its cells as floats.
+
+    Text raises `NumberError`, unless it is one of the `missing_values`.
+    """
     if holds_numbers(column):
         return _viewed(column)
     if isinstance(column, np.ndarray) and (
@@ -102,7 +112,7 @@ def read_numbers(column: Any, name: str, notation: Notation = PLAIN) -> Any:
         or (column.dtype.kind == "O" and REAL_TYPES.issuperset(map(type, column)))
     ):
         return column.astype(np.float64)
-    codes, levels = factorise(column)
+    codes, levels = blank_levels(*factorise(column), missing_values)
     values = [notation.read(cell) if isinstance(cell, str) else cell for cell in levels.tolist()]
     wrong = np.array([value is None for value in values] + [False])[codes]
     if wrong.any():

@@ -136,7 +136,13 @@ def _keeping(before: Schema, found: Schema, n_rows: int) -> Schema:
         for name, reason in (found.reasons | before.reasons).items()
         if kinds.get(name) is Kind.IGNORED
     }
-    return Schema(found.names, tuple(kinds.values()), found.named, reasons, before.target)
+    return replace(
+        found,
+        kinds=tuple(kinds.values()),
+        reasons=reasons,
+        target=before.target,
+        missing_values=found.missing_values | before.missing_values,
+    )
 
 
 def _without_words(name: str, cells: Array) -> Array:

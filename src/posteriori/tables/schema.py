@@ -5,6 +5,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+import numpy as np
+
+from posteriori.tables.batch import Array
+
+MissingValue = float | str
+
 
 class Kind(StrEnum):
     NUMERIC = "numeric"
@@ -24,6 +30,8 @@ class Schema:
     Columns of an array are called x0, x1, ... and `named` is false. `reasons` says why each
     ignored column was left out. `target` is the name of the label column, where it had one.
     A column `v` of vectors is the numeric columns `v[0]`, `v[1]`, ...
+    `missing_values` gives, for each column that has any, the finite numbers and the texts that
+    mean a gap. They are missing cells in every batch that is read by this schema.
     """
 
     names: tuple[str, ...]
@@ -31,6 +39,7 @@ class Schema:
     named: bool = True
     reasons: dict[str, str] = field(default_factory=dict, compare=False)
     target: str | None = field(default=None, compare=False)
+    missing_values: dict[str, tuple[MissingValue, ...]] = field(default_factory=dict, compare=False)
 
     def positions(self, kind: Kind) -> tuple[int, ...]:
         return self._positions[kind]
@@ -49,6 +58,23 @@ class Schema:
     def is_numeric(self) -> bool:
         """Whether every column is."""
         return set(self.kinds) == {Kind.NUMERIC}
+
+    @cached_property
+    def missing_numbers(self) -> Array:
+        """(most values of a column, numeric columns): the numbers that mean a gap, or else NaN.
+
+        A number is also listed as float32 rounds it, since a table may hold it in that type.
+        """
+        columns = []
+        for name in self.names_of(Kind.NUMERIC):
+            exact = [v for v in self.missing_values.get(name, ()) if not isinstance(v, str)]
+            with np.errstate(over="ignore"):
+                rounded = np.array(exact, np.float32)
+            columns.append(sorted({*exact, *rounded[np.isfinite(rounded)].tolist()}))
+        table = np.full((max(map(len, columns), default=0), len(columns)), np.nan)
+        for j, numbers in enumerate(columns):
+            table[: len(numbers), j] = numbers
+        return table
 
     @cached_property
     def name_set(self) -> frozenset[str]:
