@@ -115,3 +115,15 @@ def test_refusals():
             StepwiseSelector(**options).fit(*table())
     with pytest.raises(ValueError, match="Scale them up"):
         StepwiseSelector().fit(*table(), sample_weight=np.full(90, 1 / 90))
+
+
+def test_dicts_stay_dicts():
+    X, y = table((40, 40), width=2, apart=0)
+    frame = pd.DataFrame({"site": list("ppqq") * 20, "noise": X[:, 0], "signal": X[:, 1] + 5 * y})
+    records = frame.to_dict("records")
+    selector = StepwiseSelector(1e-4)
+    kept = selector.fit_transform(records, y)
+    assert kept == frame[["site", "signal"]].to_dict("records")
+    assert selector.transform(records[0]) == kept[0]
+    assert selector.transform(frame).columns.tolist() == ["site", "signal"]
+    assert evaluate(make_pipeline(selector, LDA()), records, y).accuracy > 0.9

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,6 +66,16 @@ class _Narrowed:
         return self.source.reduce(lambda batch: summarise(narrow(batch)), combine)
 
 
+class _Step(NamedTuple):
+    action: str
+    column: int  # Its position among the numeric columns.
+    wilks_lambda: float
+    f: float
+    p_value: float
+    # A column enters as the best of many, so its p-value is multiplied by their number.
+    adjusted_p_value: float = np.nan
+
+
 @dataclass(frozen=True)
 class Stepwise:
     """The settings of `StepwiseSelector`."""
@@ -86,14 +96,15 @@ class Stepwise:
     def select(self, source: Source, schema: Schema) -> Selection:
         """One pass gathers the statistics, and every step is worked out from them."""
         steps, order = self._search(Scatters.of(source, schema))
-        actions, columns, lambdas, fs, ps = map(list, zip(*steps, strict=True))
+        names = np.array(schema.names_of(Kind.NUMERIC), object)
         table = Table.of(
             step=(np.arange(len(steps)) + 1, "step", "{}"),
-            action=(actions, "action", plain),
-            column=(np.array(schema.names_of(Kind.NUMERIC), object)[columns], "column", plain),
-            wilks_lambda=(lambdas, "Wilks' lambda", number),
-            f=(fs, "F", "{:,.2f}"),
-            p_value=(ps, "p", p_value),
+            action=([step.action for step in steps], "action", plain),
+            column=(names[[step.column for step in steps]], "column", plain),
+            wilks_lambda=([step.wilks_lambda for step in steps], "Wilks' lambda", number),
+            f=([step.f for step in steps], "F", "{:,.2f}"),
+            p_value=([step.p_value for step in steps], "p", p_value),
+            adjusted_p_value=([step.adjusted_p_value for step in steps], "adjusted p", p_value),
         )
         return Selection(schema, np.array(order), table)
 
@@ -101,42 +112,52 @@ class Stepwise:
         self, schema: Schema, batch: Batch, seen: Array, held: Array
     ) -> tuple[Schema, Batch, Batch]:
         """As the `prepare` of a task."""
-        selection = self.select(Stream.of(training := batch.take(seen)), schema)
+        training = batch.take(seen)
+        selection = self.select(Stream.of(training), schema)
         return selection.narrowed(), selection.narrow(training), selection.narrow(batch.take(held))
 
-    def _search(self, scatters: Scatters) -> tuple[list[tuple[Any, ...]], list[int]]:
-        from scipy.special import fdtrc
+    def _search(self, scatters: Scatters) -> tuple[list[_Step], list[int]]:
+        """Return the steps, and the positions of the columns that remain, as they entered."""
+        n_classes = len(scatters.classes)
+        n_candidates = int(np.count_nonzero(scatters.scales))
+        n_rows = int(scatters.moments.sizes.sum())
+        most = min(n_candidates, n_rows, self.max_columns or n_rows)
+        alpha = self.alpha
+        rank = scatters.counts.max() - n_classes
+        if self.max_columns is None and n_candidates >= max(rank, 1):
+            # Among so many, some column always passes the plain test, until the fit is perfect.
+            alpha /= n_candidates
 
-        n_classes, candidates = len(scatters.classes), int(np.count_nonzero(scatters.scales))
-        n_rows, rank = int(scatters.moments.sizes.sum()), scatters.counts.max() - n_classes
-        most = min(candidates, n_rows, self.max_columns or n_rows)
-        # Among so many, some column always passes the plain test, until the fit is perfect.
-        is_wide = self.max_columns is None and candidates >= max(rank, 1)
-        alpha = self.alpha / candidates if is_wide else self.alpha
-        wilks, steps, visited = (
-            Wilks(scatters, most),
-            list[tuple[Any, ...]](),
-            set[frozenset[int]](),
-        )
-
-        def tested(f: Array, freedom: Array) -> Array:
-            return fdtrc(max(n_classes - 1, 1), freedom.clip(1), f)
-
+        wilks = Wilks(scatters, most)
+        steps: list[_Step] = []
         # With missing cells the tests differ in their rows, so steps could go round in a circle.
-        while (now := frozenset(wilks.chosen)) not in visited:
-            visited.add(now)
-            if self.direction == "both" and len(now) > 1:
+        visited: set[frozenset[int]] = set()
+        while (chosen := frozenset(wilks.chosen)) not in visited:
+            visited.add(chosen)
+            if self.direction == "both" and len(chosen) > 1:
                 f, freedom = wilks.to_remove()
-                if (p := tested(f[i := f.argmin()], freedom[i])) > alpha:
-                    wilks.remove(j := wilks.chosen[i])
-                    steps.append(("remove", j, wilks.value, f[i], p))
+                weakest = f.argmin()
+                p = _f_tail(f[weakest], n_classes, freedom[weakest])
+                if p > alpha:
+                    column = wilks.chosen[weakest]
+                    wilks.remove(column)
+                    steps.append(_Step("remove", column, wilks.value, f[weakest], p))
                     continue
             f, freedom = wilks.to_enter()
-            p = tested(f[j := int(f.argmax())], freedom[j])
-            if len(now) == most or not f[j] or (now and p > alpha):
+            best = int(f.argmax())
+            p = _f_tail(f[best], n_classes, freedom[best])
+            if len(chosen) == most or not f[best] or (chosen and p > alpha):
                 break
-            wilks.enter(j)
-            steps.append(("enter", j, wilks.value, f[j], p))
+            wilks.enter(best)
+            bonferroni = min(p * (n_candidates - len(chosen)), 1.0)
+            steps.append(_Step("enter", best, wilks.value, f[best], p, bonferroni))
         if not steps:  # Nothing varies or differs, but a classifier still needs a column.
-            return [("enter", 0, 1.0, 0.0, 1.0)], [0]
+            return [_Step("enter", 0, 1.0, 0.0, 1.0, 1.0)], [0]
         return steps, wilks.chosen
+
+
+def _f_tail(f: float, n_classes: int, freedom: float) -> float:
+    """Return the p-value of a partial F with these residual degrees of freedom."""
+    from scipy.special import fdtrc
+
+    return float(fdtrc(max(n_classes - 1, 1), max(freedom, 1), f))

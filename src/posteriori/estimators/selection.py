@@ -1,5 +1,6 @@
 """Choosing columns, as a scikit-learn transformer."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from posteriori.analysis.stepwise import Stepwise
 from posteriori.estimators.gaussian import LinearDiscriminantAnalysis
 from posteriori.tables.batch import Array
+from posteriori.tables.records import as_records, is_records
 from posteriori.tables.source import Stream
 
 
@@ -36,7 +38,8 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     order_ : list of str or int
         The chosen columns as they entered: names, or positions if X had none.
     steps_ : Table
-        Each step's `action`, `column`, `wilks_lambda`, `f` and `p_value`. It has `to_frame()`.
+        Each step's `action`, `column`, `wilks_lambda`, `f` and `p_value`, and an `adjusted_p_value`
+        that allows for the choice of the best column (Bonferroni). It has `to_frame()`.
 
     Examples
     --------
@@ -61,7 +64,7 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (rows, columns)
+        X : array, sparse matrix, data frame or list of dicts, of shape (rows, columns)
             A column with missing cells is tested on the rows that have it.
         y : array-like of shape (rows,)
         sample_weight : array-like of shape (rows,), optional
@@ -82,14 +85,20 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("StepwiseSelector requires y to be passed, but the target y is None.")
         task = LinearDiscriminantAnalysis().as_task(X, y, sample_weight)
         found = stepwise.select(Stream.of(task.batch), task.schema)
-        validate_data(self, X, skip_check_array=True)
+        if is_records(X):  # scikit-learn finds no columns in these.
+            keys = as_records(X, None).header or ()
+            self.feature_names_in_ = np.array(keys, object)
+            self.n_features_in_ = len(keys)
+        else:
+            validate_data(self, X, skip_check_array=True)
         if len(task.schema.names) != self.n_features_in_:
             raise ValueError(
                 "A column of vectors cannot be chosen in part. Give one for each number."
             )
         positions = found.positions.tolist()
         self.order_ = [task.schema.names[j] for j in positions] if task.schema.named else positions
-        self.steps_, self._support = found.steps, found.kept
+        self.steps_ = found.steps
+        self._support = found.kept
         return self
 
     def transform(self, X: Any) -> Any:
@@ -97,13 +106,13 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        X : array, sparse matrix, data frame or dicts, of shape (n_samples, n_features)
             The rows.
 
         Returns
         -------
-        kept : array, sparse matrix or data frame of shape (n_samples, n_kept)
-            A data frame stays one, with its names and kinds.
+        kept : array, sparse matrix, data frame or dicts, of shape (n_samples, n_kept)
+            A data frame stays one, with its names and kinds, and dicts keep their keys.
 
         Examples
         --------
@@ -112,6 +121,11 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         array([[4]])
         """
         check_is_fitted(self)
+        if is_records(X):
+            kept = set(self.get_feature_names_out())
+            if isinstance(X, Mapping):
+                return _with_keys(X, kept)
+            return [_with_keys(record, kept) for record in X]
         if not hasattr(X, "columns"):
             return super().transform(X)
         validate_data(self, X, reset=False, skip_check_array=True)
@@ -126,3 +140,7 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _with_keys(record: Mapping[Any, Any], names: set[str]) -> dict[Any, Any]:
+    return {key: cell for key, cell in record.items() if str(key) in names}
