@@ -8,7 +8,18 @@ from scipy.special import log_softmax
 from sklearn import discriminant_analysis as theirs
 from sklearn.covariance import oas
 
-from tests.support import GAUSSIAN, LDA, NB, QDA, plain_covariances, plain_joint, same, table
+from posteriori import BayesClassifier
+from tests.support import (
+    FIRST_SEED,
+    GAUSSIAN,
+    LDA,
+    NB,
+    QDA,
+    plain_covariances,
+    plain_joint,
+    same,
+    table,
+)
 
 every_kind = pytest.mark.parametrize("kind", GAUSSIAN)
 X, y = table()
@@ -160,3 +171,17 @@ def test_thin_factor_equals_dense_scatter(model):
 def test_bad_parameters_name_the_cause(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(X, y)
+
+
+def test_the_advice_for_too_few_rows_is_safe_for_spectra():
+    random, bands = np.random.default_rng(FIRST_SEED), np.linspace(0, 1, 32)
+    y = np.arange(2100) % 2
+    smooth = random.normal(size=(2100, 4)) @ np.cos(np.pi * np.arange(4)[:, None] * bands)
+    peak = 0.06 * np.exp(-(((bands - 0.4) / 0.04) ** 2))
+    X = smooth + y[:, None] * peak + 0.01 * random.normal(size=(2100, 32))
+    with pytest.warns(UserWarning, match="compare it with the tuned model"):
+        warned = QDA().fit(X[:100], y[:100])
+    models = warned, QDA(shrinkage="auto"), BayesClassifier()
+    scores = [warned.score(X[100:], y[100:])]
+    scores += [model.fit(X[:100], y[:100]).score(X[100:], y[100:]) for model in models[1:]]
+    assert scores[1] < 0.7 < scores[0] < scores[2] + 0.01

@@ -127,3 +127,16 @@ def test_shap(kind):
     values = explainer.shap_values(frame[-2:], silent=True)
     same(values.sum(axis=1) + explainer.expected_value, model.predict_proba(frame[-2:]))
     assert model.feature_names_in_.tolist() == ["a", "b", "c"]
+
+
+def test_var_smoothing_counts_a_weight_as_the_row_repeated():
+    X, y = table()
+    weights = 1 + 4 * (X[:, 0] > 1)
+    theirs = naive_bayes.GaussianNB(var_smoothing=0.1).fit(X.repeat(weights, 0), y.repeat(weights))
+    same(NB(var_smoothing=0.1).fit(X, y, weights).predict_proba(X), theirs.predict_proba(X))
+
+
+def test_reg_param_applies_under_either_solver():
+    X, y = table()
+    theirs = discriminant_analysis.QuadraticDiscriminantAnalysis(reg_param=0.3).fit(X, y)
+    same(QDA(solver="eigen", reg_param=0.3).fit(X, y).predict_proba(X), theirs.predict_proba(X))

@@ -19,7 +19,9 @@ from posteriori.tables.source import Source
 # A column with less than this share of its scatter left is implied by those before it.
 TOLERANCE = 1e-10
 _LEAST_WITHIN = 1e-14  # So that a column which is constant within classes can still enter.
-FEW_WEIGHTS = "A weight counts as that many rows, and these add up to too few. Scale them up."
+FEW_WEIGHTS = (
+    "A weight counts as that many rows, and these add up to too few. Scale them up to a mean of 1."
+)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ COVARIANCE_WORDS = {
     Structure.SHARED: "one covariance shared by all",
     Structure.DIAGONAL: "its own variances and no correlations",
 }
+# No fixed setting is safe to advise: shrinkage helps with genes, and ruins a model of spectra.
+_COMPARE = "Use evaluate to compare it with the tuned model, which chooses its own regularisation."
 _AMOUNTS = ("shrinkage", "pooling", "reg_param", "var_smoothing")
 
 
@@ -87,7 +89,7 @@ class GaussianBlock(ContinuousBlock):
         if self.smoothing.unbiased and light.any():
             raise ValueError(
                 "unbiased=True divides by a class's total weight less 1, so weights must count "
-                "rows. Scale them up, or use maximum likelihood."
+                "rows. Scale them up to a mean of 1, or use maximum likelihood."
             )
         return derive(self.moments, self.smoothing)
 
@@ -235,8 +237,8 @@ class GaussianBlock(ContinuousBlock):
         if repairs.borrowed and shared:
             found.append(
                 "The shared covariance is singular: there are too few rows for the columns, or "
-                "some of them all but determine others. It was shrunk toward its diagonal; set "
-                "shrinkage to choose how far."
+                "some of them all but determine others. It was shrunk toward its diagonal. "
+                + _COMPARE
             )
         elif repairs.borrowed:
             found.append(
@@ -248,7 +250,7 @@ class GaussianBlock(ContinuousBlock):
             whose = "The shared covariance" if shared else f"{which} {listing(classes[scarce])}"
             found.append(
                 f"{whose} has too few rows for {len(self.gaussians.columns):,} columns, so the "
-                'probabilities will be far too sure. Set shrinkage="auto", or use fewer columns.'
+                f"probabilities will be far too sure. {_COMPARE}"
             )
         if repairs.floored:
             names = schema.names_of(Kind.NUMERIC)
