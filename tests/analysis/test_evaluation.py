@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 import posteriori
 from posteriori import BayesClassifier, MultinomialNB, datasets, evaluate
-from tests.support import LDA, NB, QDA, same, table
+from tests.support import FIRST_SEED, LDA, NB, QDA, gaussians, same, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 
@@ -133,3 +134,15 @@ def test_estimate_priors():
     model = QDA().fit(*datasets.make_gaussians([[0], [2]], [[1]], 3000))
     X, _ = datasets.make_gaussians([[0], [2]], [[1]], [4500, 500], random_state=1)
     same(posteriori.estimate_priors(model, X), [0.9, 0.1], 0.02)
+
+
+@pytest.mark.parametrize("kind", [LDA, BayesClassifier])
+def test_estimate_priors_says_when_the_classes_have_changed(kind):
+    model = kind().fit(*gaussians(1000, FIRST_SEED))
+    X, y = gaussians(1000, FIRST_SEED + 1)
+    X = np.r_[X[y == 0], X[y == 1][:38]]
+    with warnings.catch_warnings(action="error"):
+        same(posteriori.estimate_priors(model, X)[1], 0.07, 0.05)
+        same(posteriori.estimate_priors(model.with_priors([0, 1]), X)[1], 0.07, 0.05)
+    with pytest.warns(UserWarning, match="may be far off"):
+        posteriori.estimate_priors(model, X + np.array([2.5, 0, 0, 0, 0]))

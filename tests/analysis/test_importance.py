@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from scipy.stats import sem, t
 
 from posteriori import (
     BayesClassifier,
@@ -34,7 +35,8 @@ def test_it_is_the_rise_in_log_loss_without_the_column(kind):
         [losses(model, X.assign(**{name: None}), y) - losses(model, X, y) for name in X]
     )
     same(found.values, rises.mean(axis=1))
-    same(found.interval[:, 1] - found.values, 1.959964 * rises.std(axis=1, ddof=1) / 90**0.5, 1e-6)
+    errors = np.hypot(sem(rises, axis=1), 2 * found.values / 90)
+    same(found.interval[:, 1] - found.values, t.ppf(0.975, 89) * errors, 1e-6)
     assert X.equals(before)
 
 

@@ -45,7 +45,7 @@ def test_measures_match_scikit_learns_with_ties_and_weights(sizes, weighted):
 
 
 def test_the_interval_of_a_mean_auc_is_delongs_for_each_class_against_the_rest():
-    X, y = table(apart=0.5)
+    X, y = table((120, 90, 60), apart=0.5)
     model = LDA().fit(X, y)
     found, terms = evaluate(model, X, y, cv=None), np.zeros(len(y))
     for k, scores in enumerate(model.predict_proba(X).T):
@@ -94,7 +94,7 @@ def test_rows_of_one_class_leave_the_curves_undefined():
 def test_very_many_classes_do_without_their_probabilities(monkeypatch):
     X, y = table([6] * 40, apart=3)
     whole = evaluate(NB().fit(X, y), X, y, cv=None)
-    monkeypatch.setattr("posteriori.analysis.validation._MOST_KEPT_CELLS", 1000)
+    monkeypatch.setattr("posteriori.analysis.outcomes._MOST_KEPT_CELLS", 1000)
     lean = evaluate(NB().fit(X, y), X, y, cv=None)
     assert (lean.log_posterior, lean.brier) == (None, whole.brier)
     assert ("AUC  " in str(whole), "average precision" in str(lean)) == (True, False)
@@ -108,11 +108,11 @@ def test_results_print_as_tables_and_become_frames():
         (found, (8, 4)),
         (found.thresholds, (14, 14)),
         (posteriori.importance(model, X, y), (3, 5)),
-        (posteriori.separability(X, y), (1, 4)),
+        (posteriori.separability(X, y), (1, 6)),
         (posteriori.box_m(X, y), (1, 4)),
         (posteriori.learning_curve(model, X, y, sizes=[20, 40], repeats=2), (2, 2)),
         (posteriori.canonical(X, y), (1, 8)),
-        (posteriori.StepwiseSelector(1).fit(X, y).steps_, (3, 6)),
+        (posteriori.StepwiseSelector(1).fit(X, y).steps_, (3, 7)),
         (model.explain(X), (70, 8)),
     ):
         assert result.to_frame().shape == shape

@@ -86,7 +86,8 @@ def test_intervals_with_groups_cover_the_truth():
             for low, high in [getattr(found, f"{key}_interval")]
         ]
     grouped, naive = np.reshape(hits, (-1, 2, 3)).mean(axis=0)
-    assert 0.88 < grouped.min() <= grouped.max() < 1
+    assert grouped.min() > 0.88
+    assert grouped.mean() < 0.995
     assert naive.max() < 0.75
 
 

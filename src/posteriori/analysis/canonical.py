@@ -173,6 +173,12 @@ class Canonical:
             f"{counted(len(self.classes), 'class')}: Wilks' lambda {number(self.wilks_lambda[0])}, "
             f"F({first}, {number(second)}) = {number(self.rao_f)}, p {'= ' * (p[0] != '<')}{p}."
         ]
+        weights = self.task.batch.weights
+        if weights is not None and not np.isclose(self.n_rows, np.count_nonzero(weights)):
+            lines.append(
+                "The tests count a weight as so many rows, and the table has "
+                f"{np.count_nonzero(weights):,}. They do not hold for survey weights."
+            )
         if self._n_incomplete:
             lines.append(f"Left out for missing numbers: {counted(self._n_incomplete, 'row')}.")
         if self.left_out:
@@ -267,7 +273,8 @@ def _entered(scatters: Scatters, schema: Schema) -> Wilks:
         if len(wilks.chosen) == rank:
             raise ValueError(
                 f"{counted(n_rows, 'complete row')} in {len(scatters.classes)} classes allow "
-                f"{counted(rank, 'column')}, not {width:,}. Choose some with StepwiseSelector."
+                f"{counted(rank, 'column')}, not {width:,}. Choose some with StepwiseSelector, "
+                "but do not quote the p-values of columns that were chosen on these rows."
             )
         if wilks.within.residuals[j] <= TOLERANCE * wilks.total.residuals[j]:
             raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from posteriori.analysis.contributions import contributions
 from posteriori.analysis.design import Design
-from posteriori.analysis.evaluation import LOG_FLOOR
+from posteriori.analysis.measures import LOG_FLOOR
 from posteriori.analysis.tabular import Table, Tabular
 from posteriori.analysis.task import Fold
 from posteriori.analysis.wording import fixed, plain
@@ -105,7 +105,9 @@ def importance(folds: Sequence[Fold], names: tuple[str, ...], effort: int = _EFF
         for rises, rows, columns in _rises(*fold, measured[own]):
             parts.append((rises * weights[rows], units[rows], own[columns]))
     terms, *cells = map(np.concatenate, zip(*parts, strict=True))
-    values, margins = design.totals(csr_array((terms, cells), (design.units.max() + 1, len(names))))
+    values, margins = design.means_and_margins(
+        csr_array((terms, cells), (design.units.max() + 1, len(names)))
+    )
     values[~measured] = np.nan
     return Importance(names, values, np.c_[values - margins, values + margins], evidence)
 

@@ -1,20 +1,20 @@
-"""An evaluation as tables and as text."""
+"""An evaluation's measures as tables and as text."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
+from posteriori.analysis.measures import Measures
 from posteriori.analysis.tabular import Table
 from posteriori.analysis.wording import amount, count, percent, plain, table
 from posteriori.model.blocks.base import counted
 
-if TYPE_CHECKING:
-    from posteriori.analysis.evaluation import Evaluation
-
-_MOST_CLASSES, _MOST_IN_MATRIX = 50, 12
+_MOST_CLASSES = 50  # Lines of the table of classes: about a screen.
+_MOST_IN_MATRIX = 12  # Columns of the confusion matrix: about a terminal's width.
+_COST_KEYS = ("expected_cost", "guessing_cost")
 # By attribute: the name to print, and how to write the figure.
-_MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
+_FORMATS: dict[str, tuple[str, Callable[[float], str]]] = {
     "expected_cost": ("expected cost", amount),
     "guessing_cost": ("cost of guessing", amount),
     "accuracy": ("accuracy", percent),
@@ -28,17 +28,80 @@ _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def text(found: "Evaluation") -> str:
-    title = f"{found.name}: {tested(found)}, {found.method}"
-    parts = [title, table(measure_cells(found), left=(0, 2)), _classes(found), _confused(found)]
+def text(found: Measures, rivals: Mapping[str, Measures]) -> str:
+    """Return all that an evaluation prints."""
+    parts = [
+        f"{found.name}: {_rows_tested(found)}, {found.method}",
+        table(measure_cells(found), left=(0, 2)),
+        _classes_text(found),
+        _mistakes_text(found),
+    ]
     if found.thresholds:
-        parts.append(
-            f"Calling a row {plain(found.positive)} from each probability:\n{found.thresholds}"
-        )
-    return "\n\n".join([*parts, *([str(comparison(found))] if found.comparison else [])])
+        title = f"Calling a row {plain(found.positive)} from each probability:"
+        parts.append(f"{title}\n{found.thresholds}")
+    if rivals:
+        parts.append(str(comparison(found, rivals)))
+    return "\n\n".join(parts)
 
 
-def tested(found: "Evaluation") -> str:
+def measures(found: Measures) -> Table:
+    """Return each overall figure, with its interval if it has one."""
+    keys = [key for key in _FORMATS if found.costs is not None or key not in _COST_KEYS]
+    return Table.of(
+        measure=(keys,),
+        value=([getattr(found, key) for key in keys],),
+        interval=([getattr(found, f"{key}_interval", (np.nan, np.nan)) for key in keys],),
+    )
+
+
+def measure_cells(found: Measures) -> list[list[str]]:
+    """Return a name, a figure and a remark for each measure that the rows allow."""
+    lines = []
+    for key, value, interval in zip(*measures(found).columns.values(), strict=True):
+        if np.isnan(value):
+            continue
+        name, write = _FORMATS[key]
+        remark = ""
+        if not np.isnan(interval).any():
+            remark = f"95% interval {write(interval[0])} to {write(interval[1])}"
+        elif key == "guessing_cost":
+            remark = f"always {plain(found.classes[found.guess])}"
+        elif key == "average_precision" and found.positive is not None:
+            remark = f"of {plain(found.positive)}"
+        lines.append([name, write(value), remark])
+    return lines
+
+
+def comparison(found: Measures, rivals: Mapping[str, Measures]) -> Table:
+    """Return the main figures of each rival model."""
+
+    def values(key: str) -> list[Any]:
+        return [getattr(rival, key) for rival in rivals.values()]
+
+    def column(key: str) -> tuple[Any, ...]:
+        return values(key), *_FORMATS[key]
+
+    costs = {} if found.costs is None else {"expected_cost": column("expected_cost")}
+    return Table.of(
+        model=(list(rivals), "model", plain),
+        **costs,
+        accuracy=column("accuracy"),
+        accuracy_interval=(values("accuracy_interval"), "95% interval", percent),
+        auc=column("auc"),
+        log_loss=column("log_loss"),
+        calibration_error=(values("calibration_error"), "calibration", percent),
+        n_parameters=column("n_parameters"),
+    )
+
+
+def confusion(found: Measures) -> Table:
+    """Return the confusion matrix, with a line for each true class."""
+    labelled = zip(found.classes, found.confusion.T, strict=True)
+    counts = {f"predicted {label}": (each, plain(label, 14), count) for label, each in labelled}
+    return Table.of(true=(found.classes, "true \\ predicted", plain), **counts)
+
+
+def _rows_tested(found: Measures) -> str:
     words = counted(found.n_rows, "row")
     if len(found.rows) > found.n_rows:
         words = f"{len(found.rows):,} predictions of {words}"
@@ -47,72 +110,17 @@ def tested(found: "Evaluation") -> str:
     return words
 
 
-def measures(found: "Evaluation") -> Table:
-    keys = [key for key in _MEASURES if found.costs is not None or "cost" not in key]
-    return Table.of(
-        measure=(keys,),
-        value=([getattr(found, key) for key in keys],),
-        interval=([getattr(found, f"{key}_interval", (np.nan, np.nan)) for key in keys],),
-    )
+def _classes_text(found: Measures) -> str:
+    """Return the table of classes; of very many, those that are least often found."""
+    hardest = np.argsort(found.recall, kind="stable")[:_MOST_CLASSES]
+    shown = str(found.by_class.take(np.sort(hardest)))
+    n_hidden = len(found.classes) - len(hardest)
+    return f"{shown}\nand {n_hidden:,} more, no less often found" if n_hidden else shown
 
 
-def measure_cells(found: "Evaluation") -> list[list[str]]:
-    """A name, a figure and a remark for each measure that the rows allow."""
-    lines = []
-    for key, value, interval in zip(*measures(found).columns.values(), strict=True):
-        (name, write), remark = _MEASURES[key], ""
-        if not np.isnan(interval).any():
-            remark = f"95% interval {' to '.join(map(write, interval))}"
-        elif key == "guessing_cost":
-            remark = f"always {plain(found.classes[found.guess])}"
-        elif key == "average_precision" and found.positive is not None:
-            remark = f"of {plain(found.positive)}"
-        if not np.isnan(value):
-            lines.append([name, write(value), remark])
-    return lines
-
-
-def comparison(found: "Evaluation") -> Table:
-    def column(key: str, heading: str | None = None, like: str | None = None) -> tuple[Any, ...]:
-        name, write = _MEASURES[like or key]
-        return [getattr(each, key) for each in found.comparison.values()], heading or name, write
-
-    return Table.of(
-        model=(list(found.comparison), "model", plain),
-        **({} if found.costs is None else {"expected_cost": column("expected_cost")}),
-        accuracy=column("accuracy"),
-        accuracy_interval=column("accuracy_interval", "95% interval", "accuracy"),
-        auc=column("auc"),
-        log_loss=column("log_loss"),
-        calibration_error=column("calibration_error", "calibration"),
-        n_parameters=column("n_parameters"),
-    )
-
-
-def confusion(found: "Evaluation") -> Table:
-    labelled = zip(found.classes, found.confusion.T, strict=True)
-    counts = {f"predicted {label}": (each, plain(label, 14), count) for label, each in labelled}
-    return Table.of(true=(found.classes, "true \\ predicted", plain), **counts)
-
-
-TABLES: dict[str, Callable[["Evaluation"], Table]] = {
-    "measures": measures,
-    "classes": lambda found: found.by_class,
-    "confusion": confusion,
-    "thresholds": lambda found: found.thresholds or found.at_thresholds(0.5),  # That says why not.
-    "reliability": lambda found: found.reliability,
-    "comparison": comparison,
-}
-
-
-def _classes(found: "Evaluation") -> str:
-    shown = found.by_class.take(np.sort(np.argsort(found.recall, kind="stable")[:_MOST_CLASSES]))
-    hidden = len(found.classes) - _MOST_CLASSES
-    return str(shown) + (f"\nand {hidden:,} more, no less often found" if hidden > 0 else "")
-
-
-def _confused(found: "Evaluation") -> str:
+def _mistakes_text(found: Measures) -> str:
+    """Return the confusion matrix; of many classes, the commonest mistakes."""
     if len(found.classes) <= _MOST_IN_MATRIX:
         return str(confusion(found))
-    lines = [[plain(a), plain(b), count(rows)] for a, b, rows in found.mistakes()]
+    lines = [[plain(true), plain(taken), count(rows)] for true, taken, rows in found.mistakes()]
     return table([["commonest mistakes", "taken for", "rows"], *lines], left=(0, 1))

@@ -33,6 +33,7 @@ class Task:
     batch: Batch
     prepare: Preparation | None = None  # What comes before the model in each fold.
     is_sample: bool = False  # Of a larger table, whose class shares the weights restore.
+    fits_weights: bool = True  # If not, the weights count only in the figures.
 
     @staticmethod
     def of(
@@ -61,9 +62,21 @@ class Task:
     def sizes(self) -> Array:
         return tally(self.truth, None, len(self.classes))[0]
 
+    @property
+    def estimated_priors(self) -> Array | None:
+        """(classes,): the classes' shares of the rows; None if the priors are not estimated."""
+        rule = self.specification.completed(self.rule, len(self.classes))
+        if rule.priors is not None or not self.specification.learns_priors:
+            return None
+        weights = self.batch.weights if self.fits_weights else None
+        totals = np.bincount(self.truth, weights, len(self.classes))
+        return totals / totals.sum()
+
     def fit(self, rows: Array | None = None) -> Model:
-        """A model of these rows, or of all. It has every class, with or without rows."""
+        """Return a model of these rows, or of all. It has every class, with or without rows."""
         batch = self.batch if rows is None else self.batch.take(rows)
+        if not self.fits_weights:
+            batch = replace(batch, weights=None)
         model = fitting.fit(self.specification, self.schema, self.rule, Stream.of(batch))
         return model.including(self.classes)
 
@@ -72,7 +85,7 @@ class Task:
         if self.prepare is None:
             return replace(self, batch=self.batch.take(seen)), self.batch.take(held)
         schema, training, tested = self.prepare(self.schema, self.batch, seen, held)
-        return Task(self.specification, schema, self.rule, training), tested
+        return replace(self, schema=schema, batch=training, prepare=None), tested
 
     def fold(self, seen: Array, held: Array) -> Fold:
         training, tested = self.prepared(seen, held)

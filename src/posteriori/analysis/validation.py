@@ -10,14 +10,12 @@ import numpy as np
 from posteriori.analysis.design import Design
 from posteriori.analysis.evaluation import Evaluation
 from posteriori.analysis.leave_one_out import leave_one_out
+from posteriori.analysis.outcomes import Outcomes
 from posteriori.analysis.splits import Splits
 from posteriori.analysis.task import Fold, Task, labels_of
-from posteriori.kernels.threads import spans
-from posteriori.model import prediction
 from posteriori.model.blocks.base import listing
 from posteriori.model.model import Model
 from posteriori.model.specification import Search
-from posteriori.model.summary import n_parameters
 from posteriori.specifications import Linear, Naive, Quadratic, Tuned
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.joining import compact
@@ -25,50 +23,53 @@ from posteriori.tables.levels import locate, unite
 from posteriori.tables.schema import Kind
 
 FAMILIES = {"full": Quadratic, "shared": Linear, "naive": Naive, "tuned": Tuned}
-MOST_REFITS = 1000  # For leave-one-out without a closed form.
+MOST_REFITS = 1000  # For leave-one-out without a closed form. So many tunings take minutes.
+# Nobody asked for the rivals, so they must not cost much time or memory.
 _MOST_RIVAL_TUNINGS = 30
-_MOST_RIVAL_CELLS, _SPAN_CELLS = 2**23, 2**19
-_MOST_KEPT_CELLS, _FEW_CLASSES = 2**25, 32
+_MOST_RIVAL_CELLS = 2**23  # Of covariances: 64 MB.
+_NOTABLE_ACCURACY = 0.05  # About the sampling error of an accuracy from 100 rows.
 
 
 def score(model: Model, batch: Batch, positive: Any = None) -> Evaluation:
-    """A fitted model on labelled rows. Those of a class that it does not know count as wrong."""
+    """Evaluate a fitted model. Rows of a class that it does not know count as wrong."""
     if batch.weights is not None and not batch.weights.any():
         raise ValueError("There is nothing to score: every weight is zero.")
     rows = np.arange(len(batch)) if batch.weights is None else np.flatnonzero(batch.weights)
-    (codes, labels), design = labels_of(batch), Design.of(batch, rows)
-    classes, ours, theirs = unite(model.classes, labels)
-    outcomes, costs = _Outcomes(classes, theirs[codes[rows]]), None
+    design = Design.of(batch, rows)
+    labels = labels_of(batch)
+    classes, model_positions, label_positions = unite(model.classes, labels.classes)
+    outcomes = Outcomes(classes, label_positions[labels.codes[rows]])
     outcomes.add(model, batch if len(rows) == len(batch) else batch.take(rows))
+    costs = None
     if model.costs is not None:
         costs = 1.0 - np.eye(len(classes))
-        costs[np.ix_(ours, ours)] = model.costs
+        costs[np.ix_(model_positions, model_positions)] = model.costs
     return Evaluation(
-        *(model.specification.name, "scored as fitted", n_parameters(model), classes, design),
-        *outcomes.arrays(),
+        name=model.specification.name,
+        method="scored as fitted",
+        n_parameters=outcomes.n_parameters,
+        classes=classes,
+        design=design,
         costs=costs,
         frequencies=None if batch.weights is None else design.weights,
-        case=case_of(classes, positive),
+        case=_position_of_positive(classes, positive),
+        **outcomes.arrays(),
     )
 
 
 def cross_validate(
     task: Task, splits: Splits, positive: Any = None, folds: Iterable[Fold] | None = None
 ) -> Evaluation:
-    """Held-out rows, under the models that did not see them. `folds` are those, if at hand."""
-    case, outcomes = case_of(task.classes, positive), _Outcomes.of(task, splits)
+    """Evaluate held-out rows under the models that did not see them: `folds`, if at hand."""
+    case = _position_of_positive(task.classes, positive)
+    outcomes = _blank_outcomes(task, splits)
     if _has_closed_form(task, splits):
-        outcomes.leave_one_out(task)
-    elif splits.is_exhaustive and len(splits) > MOST_REFITS:
-        mend = ", or a textbook model with no weights, groups or earlier steps"
-        raise ValueError(
-            f"Leave-one-out would fit {len(splits):,} models, and its limit is {MOST_REFITS:,}. "
-            f"Use folds{'' if task.is_sample else mend}."
-        )
+        outcomes.add_posteriors(task.fit(), leave_one_out(task))
     else:
+        _check_refits(task, splits)
         for model, held in folds or (task.fold(*pair) for pair in splits):
             outcomes.add(model, held)
-    found = outcomes.evaluation(task, splits, case)
+    found = _evaluation(task, splits, outcomes, case)
     if type(task.specification) not in FAMILIES.values():
         return found
     # A copy, since the caller may change its table before it asks for the comparison.
@@ -76,8 +77,24 @@ def cross_validate(
     return replace(found, _compare=partial(_compare, kept, splits))
 
 
-def case_of(classes: Array, positive: Any) -> int:
-    """The position of the positive class."""
+def uneven_folds_warning(found: Evaluation) -> str | None:
+    """Return a warning if the priors of a splitter's folds cost the model much of its accuracy."""
+    if found.comparable_log_posterior is None:
+        return None
+    as_split = found.design.mean(found.favourite == found.truth)
+    comparable = found.design.mean(found.comparable_log_posterior.argmax(axis=1) == found.truth)
+    if comparable - as_split < _NOTABLE_ACCURACY:
+        return None
+    return (
+        "These folds differ in their class shares, so each is judged by priors that lean against "
+        f"it: the likeliest class is right for {as_split:.0%} of the rows, and for "
+        f"{comparable:.0%} under the priors of all the rows. Give cv a number of folds, which uses "
+        "those."
+    )
+
+
+def _position_of_positive(classes: Array, positive: Any) -> int:
+    """Return the position of the class to detect, which is the last unless one is named."""
     if positive is None:
         return len(classes) - 1
     position = int(locate(classes, np.array([positive], object))[0])
@@ -95,98 +112,90 @@ def _has_closed_form(task: Task, splits: Splits) -> bool:
     return splits.is_exhaustive and is_plain and not isinstance(task.specification, Search)
 
 
+def _check_refits(task: Task, splits: Splits) -> None:
+    """Refuse a leave-one-out that would take too long, unless a splitter spelled it out."""
+    if not splits.is_exhaustive or splits.is_given or len(splits) <= MOST_REFITS:
+        return
+    advice = "Use folds"
+    if not task.is_sample:
+        advice += ", or a textbook model with no weights, groups or earlier steps"
+    raise ValueError(
+        f"Leave-one-out would fit {len(splits):,} models, and its limit is {MOST_REFITS:,}. "
+        f"{advice}."
+    )
+
+
+def _blank_outcomes(task: Task, splits: Splits) -> Outcomes:
+    """Return a record for the held-out rows, which knows the priors to judge them by.
+
+    Holding rows out makes their classes rarer among the rest. With each fold's own priors, a
+    model that knows nothing would thus do worse than chance.
+    """
+    truth = task.truth[splits.held]
+    if not splits.is_complementary:
+        return Outcomes(task.classes, truth)
+    if splits.is_given and not splits.is_exhaustive:
+        # Scores stay those that scikit-learn gets from this splitter. Its AUC is taken within
+        # each fold, where priors do not matter, while ours ranks the rows of all folds together.
+        return Outcomes(task.classes, truth, ranking_priors=task.estimated_priors)
+    return Outcomes(task.classes, truth, priors=task.estimated_priors)
+
+
+def _evaluation(task: Task, splits: Splits, outcomes: Outcomes, case: int) -> Evaluation:
+    """Return the evaluation, with the predictions in the order of their rows."""
+    order = np.argsort(splits.held, kind="stable")
+    design = Design.of(task.batch, splits.held[order])
+    weights_are_counts = task.batch.weights is not None and not task.is_sample
+    return Evaluation(
+        name=task.specification.name,
+        method=splits.method,
+        n_parameters=outcomes.n_parameters,
+        classes=task.classes,
+        design=design,
+        costs=task.rule.cost_matrix(task.classes),
+        frequencies=design.weights if weights_are_counts else None,
+        case=case,
+        **outcomes.arrays(order),
+    )
+
+
 def _compare(task: Task, splits: Splits, own: Evaluation) -> dict[str, Evaluation]:
-    """Rivals have their default settings. One that would be huge, or tuned often, is left out."""
-    rivals, refitted = dict[str, _Outcomes](), dict[str, _Outcomes]()
-    for family, kind in FAMILIES.items():
-        rival = replace(task, specification=kind())
-        if kind is type(task.specification) or (task.prepare is None and _is_huge(family, task)):
-            continue
+    """Evaluate the other families with their default settings, on the same splits."""
+    rivals = {
+        family: replace(task, specification=kind())
+        for family, kind in FAMILIES.items()
+        if kind is not type(task.specification)
+    }
+    if len(splits) > _MOST_RIVAL_TUNINGS:
+        rivals.pop("tuned", None)
+    if task.prepare is None:
+        rivals = {family: rival for family, rival in rivals.items() if not _is_huge(family, task)}
+
+    exact: dict[str, Outcomes] = {}
+    refitted: dict[str, Outcomes] = {}
+    for family, rival in rivals.items():
         if _has_closed_form(rival, splits):
-            rivals[family] = _Outcomes.of(task, splits)
-            rivals[family].leave_one_out(rival)
-        elif kind is not Tuned or len(splits) <= _MOST_RIVAL_TUNINGS:
-            refitted[family] = _Outcomes.of(task, splits)
-    for pair in splits if refitted else ():
-        training, held = task.prepared(*pair)  # Once for all the rivals.
+            exact[family] = _blank_outcomes(rival, splits)
+            exact[family].add_posteriors(rival.fit(), leave_one_out(rival))
+        else:
+            refitted[family] = _blank_outcomes(rival, splits)
+    for seen, held in splits if refitted else ():
+        training, rows = task.prepared(seen, held)  # Once for all the rivals.
         refitted = {key: each for key, each in refitted.items() if not _is_huge(key, training)}
         for family, outcomes in refitted.items():
-            outcomes.add(replace(training, specification=FAMILIES[family]()).fit(), held)
+            outcomes.add(replace(training, specification=FAMILIES[family]()).fit(), rows)
+
     found = {}
     for family, kind in FAMILIES.items():
         if kind is type(task.specification):
             found[family] = own
-        elif gathered := (rivals | refitted).get(family):
-            found[family] = gathered.evaluation(
-                replace(task, specification=kind()), splits, own.case
-            )
+        elif gathered := (exact | refitted).get(family):
+            found[family] = _evaluation(rivals[family], splits, gathered, own.case)
     return found
 
 
 def _is_huge(family: str, task: Task) -> bool:
-    matrices = {"full": len(task.classes), "shared": 1}.get(family, 0)
+    """Return whether this family's covariances would be too large for a rival."""
+    n_matrices = {"full": len(task.classes), "shared": 1}.get(family, 0)
     width = len(task.schema.positions(Kind.NUMERIC))
-    return matrices * width * min(width, len(task.batch)) > _MOST_RIVAL_CELLS
-
-
-class _Outcomes:
-    """Gathers an evaluation's arrays, a span of predictions at a time."""
-
-    def __init__(self, classes: Array, truth: Array, priors: Any = None) -> None:
-        self._classes, self._truth, self._done = classes, np.array(truth, np.int64), 0
-        self._parts, self._sizes = list[list[Array]](), list[int]()
-        self._span, self._priors = _SPAN_CELLS // len(classes) + 1, priors
-
-    @staticmethod
-    def of(task: Task, splits: Splits) -> "_Outcomes":
-        priors = None
-        is_estimated = task.rule.priors is None and task.specification.learns_priors
-        if splits.is_exhaustive and task.batch.groups is None and is_estimated:
-            # Those of all the rows. Else each row's own class would be the one just made rarer,
-            # and a model that knows nothing would always be wrong.
-            totals = np.bincount(task.truth, task.batch.weights, len(task.classes))
-            priors = (totals / totals.sum()).tolist()
-        return _Outcomes(task.classes, task.truth[splits.held], priors)
-
-    def add(self, model: Model, batch: Batch) -> None:
-        self._sizes.append(n_parameters(model))
-        if self._priors:
-            model = replace(model, rule=replace(model.rule, priors=self._priors))
-        for span in spans(len(batch), self._span):
-            self._record(model, prediction.log_posteriors(model, batch.take(span)))
-
-    def leave_one_out(self, task: Task) -> None:
-        model, chances = task.fit(), leave_one_out(task)
-        self._sizes.append(n_parameters(model))
-        with np.errstate(divide="ignore"):
-            for span in spans(len(chances), self._span):
-                self._record(model, np.log(chances[span]))
-
-    def arrays(self, order: Any = slice(None)) -> list[Any]:
-        joined = map(np.concatenate, zip(*self._parts, strict=True))
-        return [each[order] for each in (self._truth, *joined)]
-
-    def evaluation(self, task: Task, splits: Splits, case: int) -> Evaluation:
-        """With the predictions in the order of their rows."""
-        order = np.argsort(held := splits.held, kind="stable")
-        design, size = Design.of(task.batch, held[order]), int(np.median(self._sizes))
-        return Evaluation(
-            *(task.specification.name, splits.method, size, task.classes, design),
-            *self.arrays(order),
-            costs=task.rule.cost_matrix(task.classes),
-            frequencies=None if task.batch.weights is None or task.is_sample else design.weights,
-            case=case,
-        )
-
-    def _record(self, model: Model, own: Array) -> None:
-        size, places = len(self._classes), locate(self._classes, model.classes)
-        logs, each = np.full((len(own), size), -np.inf), np.arange(len(own))
-        logs[:, places], truth = own, self._truth[self._done : self._done + len(own)]
-        chances, favourite = np.exp(logs), logs.argmax(axis=1)
-        predicted = places[prediction.decide(model, chances[:, places])]
-        found = [predicted, favourite, chances[each, favourite], logs[each, truth]]
-        chances[each, truth] -= 1
-        found.append(np.einsum("rk,rk->r", chances, chances))
-        keeps = size <= _FEW_CLASSES or size * len(self._truth) <= _MOST_KEPT_CELLS
-        self._parts.append([*found, logs] if keeps else found)
-        self._done += len(own)
+    return n_matrices * width * min(width, len(task.batch)) > _MOST_RIVAL_CELLS

@@ -1,6 +1,7 @@
 """The predict command."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from posteriori.cli.terminal import notice, progress
 if TYPE_CHECKING:
     from posteriori.files.table import Files
     from posteriori.model.model import Model
+    from posteriori.model.shift import PriorEstimate
 
 _MOST_SHOWN = 20
 
@@ -58,8 +60,12 @@ def predict(
 
             remote = stack.enter_context(connect(scheduler, files))
         if estimate_priors:
-            model = remote.together(partial(_shifted, model)) if remote else _shifted(model, files)
+            estimate = partial(_estimate_priors, model)
+            shares, warning = remote.together(estimate) if remote else estimate(files)
+            model = model.with_rule(replace(model.rule, priors=shares.tolist()))
             notice(_describe_priors(model))
+            if warning:
+                notice(f"Warning: {warning}")
         predictor = Predictor(model, min_typicality, min_probability)
         predictor = predictor.keeping(files, column_names(files, keep))
         if remote:
@@ -70,15 +76,12 @@ def predict(
         write_table(stack.enter_context(closing(results)), output, as_json)
 
 
-def _shifted(model: "Model", files: "Files") -> "Model":
-    from dataclasses import replace
-
+def _estimate_priors(model: "Model", files: "Files") -> "PriorEstimate":
     from posteriori.model.shift import estimate_priors
 
     with progress("Estimating priors") as advance:
         batches = files.batches(model.schema, labelled=False, progress=advance)
-        shares = estimate_priors(model, map(model.known.align, batches))
-    return model.with_rule(replace(model.rule, priors=shares.tolist()))
+        return estimate_priors(model, map(model.known.align, batches))
 
 
 def _describe_priors(model: "Model") -> str:

@@ -3,16 +3,16 @@
 import warnings
 from typing import Any
 
+import numpy as np
+
 from posteriori.analysis import canonical as _canonical
 from posteriori.analysis import curve, separation, validation
 from posteriori.analysis import importance as _importance
 from posteriori.analysis import leave_one_out as _leave_one_out
 from posteriori.analysis.evaluation import Evaluation
-from posteriori.analysis.splits import split
-from posteriori.analysis.task import checked
-from posteriori.estimators.base import Classifier
+from posteriori.analysis.splits import LEAVE_ONE_OUT, split
 from posteriori.estimators.gaussian import QuadraticDiscriminantAnalysis
-from posteriori.estimators.pipelines import fitted, task_of
+from posteriori.estimators.pipelines import fitted, task_of, transformed
 from posteriori.model import shift
 from posteriori.tables.batch import Array
 
@@ -38,7 +38,8 @@ def evaluate(
     y : array-like of shape (rows,)
     cv : int, "loo", splitter, list of (train, test) positions or None, default=5
         A number of stratified folds; each row, or group, left out in turn; any scikit-learn
-        splitter; or None to score the fitted model as it is.
+        splitter; or None to score the fitted model as it is. With a number of folds, or when
+        leaving one out, estimated priors are those of all the rows.
     random_state : int, default=0
         Shuffles the rows for a number of folds.
     groups : array-like of shape (rows,), optional
@@ -67,10 +68,13 @@ def evaluate(
         warnings.filterwarnings("ignore", "The groups parameter is ignored")
         pairs = cv.split(X, task.truth, groups) if hasattr(cv, "get_n_splits") else cv
         splits = split(task, pairs, random_state)
-    return validation.cross_validate(task, splits, positive)
+    found = validation.cross_validate(task, splits, positive)
+    if warning := validation.uneven_folds_warning(found):
+        warnings.warn(warning, stacklevel=2)
+    return found
 
 
-def leave_one_out(model: Classifier, X: Any, y: Any) -> Array:
+def leave_one_out(model: Any, X: Any, y: Any) -> Array:
     """Each row's posteriors under a model of the other rows.
 
     The priors stay those of all the rows, as in R's MASS. A `BayesClassifier` is tuned once, on
@@ -78,8 +82,8 @@ def leave_one_out(model: Classifier, X: Any, y: Any) -> Array:
 
     Parameters
     ----------
-    model : classifier
-        It need not be fitted.
+    model : classifier, or a Pipeline that ends in one
+        It need not be fitted. A pipeline is fitted whole for each row, up to 1,000 times.
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
         The rows.
     y : array-like of shape (n_samples,)
@@ -97,7 +101,12 @@ def leave_one_out(model: Classifier, X: Any, y: Any) -> Array:
     >>> leave_one_out(LinearDiscriminantAnalysis(), X, y)[:, 0].round(2)
     array([1. , 1. , 0.6, 0.4, 0. , 0. ])
     """
-    return _leave_one_out.leave_one_out(checked(model).as_task(X, y))
+    task = task_of(model, X, y)
+    if task.prepare is None:
+        return _leave_one_out.leave_one_out(task)
+    logs = validation.cross_validate(task, split(task, LEAVE_ONE_OUT)).log_posterior
+    assert logs is not None  # They are dropped only for far more rows than can be refitted.
+    return np.exp(logs)
 
 
 def learning_curve(
@@ -163,12 +172,11 @@ def importance(
 
     Examples
     --------
-    >>> from posteriori import GaussianNB
-    >>> X, y = [[1, 5], [3, 7], [6, 5], [8, 7]], list("aabb")
-    >>> importance(GaussianNB().fit(X, y), X, y)
-    column  rise in log loss    95% interval
-    x0                 0.693  0.693 to 0.693
-    x1                 0.000  0.000 to 0.000
+    >>> from posteriori import GaussianNB, datasets
+    >>> X, y = datasets.two_classes()
+    >>> model = GaussianNB().fit(X[::2], y[::2])
+    >>> importance(model, X[1::2], y[1::2]).values.round(2)
+    array([0.06, 0.45])
     """
     fold = fitted(model, X, y, sample_weight, groups)
     return _importance.importance([fold], fold[0].schema.names)
@@ -245,13 +253,14 @@ def box_m(X: Any, y: Any) -> separation.BoxM:
     return separation.box_m(QuadraticDiscriminantAnalysis().as_task(X, y))
 
 
-def estimate_priors(model: Classifier, X: Any) -> Array:
+def estimate_priors(model: Any, X: Any) -> Array:
     """The class shares of unlabelled rows, for when they differ from those in training.
 
     Parameters
     ----------
-    model : fitted classifier
-        Each class should look as it did in training.
+    model : fitted classifier, or a fitted Pipeline that ends in one
+        Each class should look as it did in training. If too many rows have a low `typicality`
+        for that, there is a warning.
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
         The rows.
 
@@ -267,4 +276,8 @@ def estimate_priors(model: Classifier, X: Any) -> Array:
     >>> estimate_priors(model, [[0], [10], [11], [12]])
     array([0.25, 0.75])
     """
-    return shift.estimate_priors(checked(model).model_, [model.as_batch(X)])
+    classifier, X = transformed(model, X)
+    estimate = shift.estimate_priors(classifier.model_, [classifier.as_batch(X)])
+    if estimate.warning:
+        warnings.warn(estimate.warning, stacklevel=2)
+    return estimate.priors
