@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from posteriori.estimators.loading import load as load
     from posteriori.estimators.selection import StepwiseSelector as StepwiseSelector
     from posteriori.kernels.threads import set_threads as set_threads
+    from posteriori.kernels.warming import warm_up as warm_up
 
 # Names load on first use, because scikit-learn and Numba are slow to import.
 _HOMES = {
@@ -49,6 +50,7 @@ _HOMES = {
     "leave_one_out": "estimators.functions",
     "load": "estimators.loading",
     "set_threads": "kernels.threads",
+    "warm_up": "kernels.warming",
 }
 _MODULES = ("datasets", "plot")
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from posteriori.cli import terminal
+from tests.kernels.support import python
 
 resource = pytest.importorskip("resource")
 
@@ -89,6 +90,41 @@ def test_only_the_first_run_says_that_it_compiles(shell, trees, tmp_path):
     words = "fit trees.csv -t kind --model naive -o m"
     said = [shell.start(words, env=fresh).communicate()[1] for _ in range(2)]
     assert [each.count(b"Compiling") for each in said] == [1, 0]
+
+
+def test_after_warm_up_numba_compiles_nothing(shell, trees):
+    assert b"kernels are ready in" in shell.start("warm-up").communicate()[1]
+    table = trees.assign(colour=["red", "blue", None] * 30, note=["a b c", "c d e f", "g"] * 30)
+    table.loc[::7, "a"] = None
+    table.to_csv("mixed.csv", index=False)
+    jobs = [
+        "fit mixed.csv -t kind --text note -o m",
+        "predict m mixed.csv -o out.csv",
+        "predict trees.bayes mixed.csv -o other.csv",
+        "evaluate mixed.csv -t kind --model lda --ignore note",
+    ]
+    code = f"""
+from numba.core.event import install_recorder
+from posteriori.cli.app import app
+with install_recorder("numba:compile") as events:
+    statuses = [app(job.split(), standalone_mode=False) for job in {jobs}]
+print(statuses, len(events.buffer))
+"""
+    assert python(code).splitlines()[-1] == "[None, None, None, None] 0"
+
+
+@pytest.mark.parametrize("words", ["warm-up", "predict trees.bayes trees.csv"])
+def test_a_disabled_compiler_is_named(shell, trees, words):
+    process = shell.start(words, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
+    assert process.communicate()[1].startswith(b"Error: NUMBA_DISABLE_JIT is set")
+    assert process.returncode == 1
+
+
+def test_warm_up_fails_when_it_cannot_save(shell):
+    Path("file").touch()
+    process = shell.start("warm-up", env=os.environ | {"NUMBA_CACHE_DIR": "file/cache"})
+    assert b"Error: There is nowhere to save" in process.communicate()[1]
+    assert process.returncode == 1
 
 
 @pytest.mark.parametrize(

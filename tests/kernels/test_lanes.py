@@ -1,31 +1,28 @@
 """Every kernel has a plain reference, and agrees with it at both widths of lanes."""
 
-import pkgutil
 import re
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 from llvmlite import binding
 
-from posteriori import kernels
-from posteriori.kernels.compiler import Kernel
 from posteriori.kernels.lanes import WIDE
+from posteriori.kernels.warming import all_kernels
 from tests.kernels.support import python
 
 HERE = Path(__file__).parent
 # Each kernel's name, and the file that must test it.
 KERNELS = {
-    value.__name__: HERE / f"test_{value.__module__.rpartition('.')[2]}.py"
-    for module in pkgutil.iter_modules(kernels.__path__, "posteriori.kernels.")
-    for value in vars(import_module(module.name)).values()
-    if isinstance(value, Kernel)
+    kernel.__name__: HERE / f"test_{kernel.__module__.rpartition('.')[2]}.py"
+    for kernel in all_kernels()
 }
 
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_kernel_is_compared_with_a_plain_reference(name):
     source = KERNELS[name].read_text()
+    # A kernel in two forms is tested through the function that chooses one, at widths for both.
+    name = name.removesuffix("_narrow").removesuffix("_wide")
     assert f"def plain_{name}(" in source
     for used in (name, f"plain_{name}"):  # Beyond the import, and the definition.
         assert len(re.findall(rf"\b{used}\b", source)) > 1

@@ -12,7 +12,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from posteriori import __version__
-from posteriori.cli import WINDOWS, demo, insight, learning, predicting, viewing
+from posteriori.cli import WINDOWS, demo, insight, learning, predicting, viewing, warming
 from posteriori.cli.options import Data
 from posteriori.cli.terminal import notice
 
@@ -68,7 +68,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        from posteriori.kernels.compiler import on_first_compile
+        from posteriori.kernels.compiler import CompilerDisabledError, on_first_compile
 
         on_first_compile(_announce_compiling)
         try:
@@ -85,7 +85,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             _fail(f"{where}{error.strerror}.{mend}" if error.strerror else str(error))
         except MemoryError:
             _fail("There is not enough memory for this.")
-        except (ValueError, ImportError) as error:
+        except (ValueError, ImportError, CompilerDisabledError) as error:
             _fail(str(error))
 
     return run
@@ -128,5 +128,6 @@ for _command in (
     learning.merge,
     viewing.sample,
     viewing.export,
+    warming.warm_up,
 ):
     app.command()(_guarded(_with_file_options(_command)))

@@ -1,17 +1,22 @@
 """Compiling kernels: on first use, once for all inputs, and cached on disk where possible."""
 
-from collections.abc import Callable
+import gc
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, update_wrapper
 from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar, cast
-from zlib import crc32
 
 import numba
 import numpy as np
 from numba import types
-from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
+
+from posteriori.kernels.cache import KernelCache
+from posteriori.kernels.pipeline import KernelCompiler, Step
 
 F = TypeVar("F", bound=Callable[..., Any])
 Array: TypeAlias = NDArray[Any] | Any  # NumPy's own hints give Any for most arithmetic.
@@ -37,76 +42,112 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # No blanket fastmath: missing cells need NaN and impossible classes need infinity.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-
-def _sources_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return f"{crc32(b''.join(source.read_bytes() for source in sources)):08x}"
+_announce: Callable[[], None] | None = None
 
 
-_IMPORTED = _sources_digest()
+class CompilerDisabledError(RuntimeError):
+    """Numba has been told not to compile."""
 
 
 class Kernel:
+    """A function that is loaded from the cache, or else compiled, when it is first called."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._run: Callable[..., Any] = self._compile_and_run
+        self._compiled: Any = None
+        self.folder: Path | None = None  # Where its machine code is kept, once that is known.
         update_wrapper(self, function)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._run(*arguments)
+        if self._compiled is None:
+            self.prepare()
+        return self._compiled(*arguments)
 
-    def _compile_and_run(self, *arguments: Any) -> Any:
-        hints = [hint.annotation for hint in signature(self._function).parameters.values()]
-        typed = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints)
-        # Numba's cache watches only the kernel's own file, and would miss a change to a step.
-        self._function.__qualname__ = f"{self._function.__name__}_{_IMPORTED}"
-        try:
-            # After an upgrade, the code in memory may be of either version.
-            self._run = _compiled(self._function, typed, cached=_sources_digest() == _IMPORTED)
-        except (RuntimeError, OSError):  # Nowhere to write the cache.
-            self._run = _compiled(self._function, typed, cached=False)
-        return self._run(*arguments)
+    def prepare(self) -> None:
+        """Load the kernel or compile it, unless that is done already."""
+        if numba.config.DISABLE_JIT:
+            raise CompilerDisabledError(
+                "NUMBA_DISABLE_JIT is set, but posteriori's kernels use vector instructions and "
+                "cannot run as plain Python. Unset it, or set it to 0."
+            )
+        with global_compiler_lock:
+            if self._compiled is None:
+                self._load_or_compile()
+
+    def _load_or_compile(self) -> None:
+        dispatcher = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(self._function)
+        saved = KernelCache(self._function, dispatcher.targetctx)
+        if compiled := saved.load():
+            dispatcher.add_overload(compiled)
+        else:
+            _announce_once()
+            argument_types = _argument_types(self._function)
+            with _without_garbage_collection():
+                dispatcher.compile(argument_types)
+            saved.save(dispatcher.overloads[argument_types])
+        dispatcher.disable_compile()
+        self._compiled = dispatcher
+        self.folder = saved.folder
+        if saved.folder is None:
+            _warn_unsaved()
 
 
-def _compiled(function: Callable[..., Any], signature: tuple[Any, ...], cached: bool) -> Any:
-    dispatcher = numba.njit(cache=cached, **_OPTIONS)(function)
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The compiler makes so many objects that looking for garbage takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
-        dispatcher.compile(signature)
-    except Exception:  # Unpickling a damaged cache can raise anything. Other errors recur.
-        dispatcher.recompile()  # This empties the cache.
-        dispatcher.compile(signature)
-    dispatcher.disable_compile()
-    return dispatcher
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _argument_types(function: Callable[..., Any]) -> tuple[Any, ...]:
+    """Return the Numba type that each parameter's annotation stands for."""
+    hints = [parameter.annotation for parameter in signature(function).parameters.values()]
+    return tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints)
 
 
 def kernel(function: F) -> F:
-    """An entry point from Python. It releases the GIL and checks no bounds."""
+    """Make a function an entry point from Python. It releases the GIL and checks no bounds."""
     return cast(F, Kernel(function))
 
 
 def step(function: F) -> F:
-    """A part of a kernel. It cannot allocate, which spares threads the shared reference counts."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast(F, numba.njit(**options, **_OPTIONS)(function))
+    """Make a function a part of the kernels that call it.
+
+    It cannot allocate, which spares threads the shared reference counts.
+    """
+    options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast(F, Step(function, options | _OPTIONS))
 
 
 def as_rows(numbers: Any) -> Array:
-    """A block of numbers as kernels take it, copied only when its type differs."""
+    """Return a block of numbers as kernels take it, copied only when its type differs."""
     rows = np.asarray(numbers, np.float64)
     return rows if rows.flags.aligned else rows.copy()
 
 
-@cache
 def on_first_compile(announce: Callable[[], None]) -> None:
-    """Call `announce` once, when a kernel is first missing from the cache, however often asked."""
-    pending = [announce]
+    """Have `announce` called once, when a kernel is next missing from the cache."""
+    global _announce
+    _announce = announce
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            if pending:
-                pending.pop()()
 
-        def on_end(self, _: object) -> None:
-            pass
+def _announce_once() -> None:
+    global _announce
+    if _announce is not None:
+        _announce()
+    _announce = None
 
-    event.register("numba:compile", Listener())
+
+@cache  # Once in a process, and not for every kernel.
+def _warn_unsaved() -> None:
+    warnings.warn(
+        "posteriori's compiled kernels could not be saved, so every start compiles them again. "
+        "Run `posteriori warm-up` while the install can be written to, or set NUMBA_CACHE_DIR to "
+        "a folder that can.",
+        stacklevel=1,
+    )

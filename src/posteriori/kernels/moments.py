@@ -42,6 +42,29 @@ _FEW_COLUMNS = 7
 
 
 @step
+def _chunk_length(n_rows: int, n_groups: int) -> int:
+    """Return how many rows to sort at a time: enough for about a full block of each group."""
+    return min(n_rows + 1, _BLOCK * max(n_groups, 16))
+
+
+@step
+def _fill(matrix: Array, first_column: int, value: float) -> None:
+    """matrix[:, first_column:] = value, which takes longer to compile when written so."""
+    for r in range(len(matrix)):
+        for j in range(first_column, matrix.shape[1]):
+            matrix[r, j] = value
+
+
+@step
+def _gather_weights(weights: Array, order: Array, first: int, count: int, out: Array) -> None:
+    """Copy a block's weights to out[0] and their square roots to out[1], if there are weights."""
+    if len(weights) > 0:
+        for r in range(count):
+            out[0, r] = weights[order[first + r]]
+            out[1, r] = math.sqrt(out[0, r])
+
+
+@step
 def _sort(groups: Array, weights: Array, start: int, stop: int, ends: Array, order: Array) -> None:
     """List rows in `order` by group, leaving out weight 0. Group g ends at ends[g]."""
     weighted = len(weights) > 0
@@ -198,7 +221,11 @@ def _add_column_products(tile: Array, count: int, scatter: Array, g: int) -> Non
                 total = total + load(tile, (i, r), NARROW, count - r) * load(
                     tile, (j, r), NARROW, count - r
                 )
-            scatter[g, 0 if diagonal else i, j] += add_up(total)
+            if diagonal:
+                scatter[g, 0, j] += add_up(total)
+            else:
+                scatter[g, i, j] += add_up(total)
+                scatter[g, j, i] = scatter[g, i, j]
 
 
 @step
@@ -213,7 +240,6 @@ def _mirror(matrix: Array) -> None:
                 matrix[j, i] = matrix[i, j]
 
 
-@kernel
 def accumulate(
     rows: Rows,
     groups: Indices,
@@ -228,42 +254,86 @@ def accumulate(
     `scatter` is (groups, columns, columns), with 1 in the first place to pool the groups, or 1 in
     the second to keep only diagonals.
     """
-    n_rows, width = rows.shape
+    chosen = accumulate_narrow if rows.shape[1] <= _FEW_COLUMNS else accumulate_wide
+    return chosen(rows, groups, weights, sizes, counts, means, scatter)
+
+
+@kernel
+def accumulate_narrow(
+    rows: Rows,
+    groups: Indices,
+    weights: Vector,
+    sizes: OutIndices,
+    counts: OutMatrix,
+    means: OutMatrix,
+    scatter: OutStack,
+) -> bool:
+    """`accumulate` for a few columns. The lanes run down each column."""
+    n_rows = len(rows)
     n_groups = len(counts)
-    chunk = min(n_rows + 1, _BLOCK * max(n_groups, 16))
-    ends, order = np.empty(n_groups, np.int64), np.empty(chunk, np.uintp)
-    block = _BLOCK if scatter.shape[1] > 1 or width < 64 else _BLOCK // 4
-    # One spare cache line a row keeps wide tiles from mapping onto the same cache sets.
-    tile = scratch(block + 1, -(-width // NARROW) * NARROW + (8 if width > 32 else 0))
-    scales, columns = scratch(2, block), scratch(_FEW_COLUMNS, block + NARROW)
-    for r in range(block + 1):
-        for j in range(width, tile.shape[1]):
-            tile[r, j] = 0.0
-    for r in range(block):
-        scales[0, r] = scales[1, r] = 1.0
+    chunk = _chunk_length(n_rows, n_groups)
+    ends = np.empty(n_groups, np.int64)
+    order = np.empty(chunk, np.uintp)
+    tile = scratch(_FEW_COLUMNS, _BLOCK + NARROW)
+    block_weights = scratch(2, _BLOCK)
+    _fill(block_weights, 0, 1.0)
     complete = True
     for start in range(0, n_rows, chunk):
         _sort(groups, weights, start, min(start + chunk, n_rows), ends, order)
         for g in range(n_groups):
+            matrix = min(g, len(scatter) - 1)
+            for first in range(ends[g - 1] if g else 0, ends[g], _BLOCK):
+                count = min(_BLOCK, ends[g] - first)
+                sizes[g] += count
+                _gather_weights(weights, order, first, count, block_weights)
+                _gather_columns(rows, order, first, count, start + chunk + first, tile)
+                complete &= _centre_columns(tile, count, block_weights, counts, means, g)
+                _add_column_products(tile, count + 1, scatter, matrix)
+    return complete
+
+
+@kernel
+def accumulate_wide(
+    rows: Rows,
+    groups: Indices,
+    weights: Vector,
+    sizes: OutIndices,
+    counts: OutMatrix,
+    means: OutMatrix,
+    scatter: OutStack,
+) -> bool:
+    """`accumulate` for many columns. The lanes run along each row."""
+    n_rows, width = rows.shape
+    n_groups = len(counts)
+    diagonal = scatter.shape[1] == 1
+    chunk = _chunk_length(n_rows, n_groups)
+    ends = np.empty(n_groups, np.int64)
+    order = np.empty(chunk, np.uintp)
+    # A diagonal reads its tile only once more, so a wide tile is kept within the fastest cache.
+    block = _BLOCK // 4 if diagonal and width >= 64 else _BLOCK
+    padded_width = (width + NARROW - 1) // NARROW * NARROW
+    if width > 32:
+        padded_width += 8  # A spare cache line keeps the rows from sharing the same cache sets.
+    tile = scratch(block + 1, padded_width)
+    _fill(tile, width, 0.0)
+    block_weights = scratch(2, block)
+    _fill(block_weights, 0, 1.0)
+    complete = True
+    for start in range(0, n_rows, chunk):
+        _sort(groups, weights, start, min(start + chunk, n_rows), ends, order)
+        for g in range(n_groups):
+            matrix = min(g, len(scatter) - 1)
             for first in range(ends[g - 1] if g else 0, ends[g], block):
                 count = min(block, ends[g] - first)
-                for r in range(count if len(weights) else 0):
-                    scales[0, r] = weights[order[first + r]]
-                    scales[1, r] = math.sqrt(scales[0, r])
                 sizes[g] += count
-                matrix, ahead = min(g, len(scatter) - 1), start + chunk + first
-                if width <= _FEW_COLUMNS:
-                    _gather_columns(rows, order, first, count, ahead, columns)
-                    complete &= _centre_columns(columns, count, scales, counts, means, g)
-                    _add_column_products(columns, count + 1, scatter, matrix)
-                    continue
-                _gather(rows, order, first, count, ahead, tile)
-                complete &= _centre(tile, count, scales, counts, means, g)
-                if scatter.shape[1] == 1:
+                _gather_weights(weights, order, first, count, block_weights)
+                _gather(rows, order, first, count, start + chunk + first, tile)
+                complete &= _centre(tile, count, block_weights, counts, means, g)
+                if diagonal:
                     _add_squares(tile, count + 1, scatter, matrix)
                 else:
                     _add_products(tile, count + 1, scatter, matrix)
-    if scatter.shape[1] > 1:
+    if not diagonal:
         for g in range(len(scatter)):
             _mirror(scatter[g])
     return complete

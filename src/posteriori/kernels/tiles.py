@@ -1,18 +1,41 @@
 """Turning a few rows on their side, so that each lane works on one row."""
 
+from typing import Any
+
 import numpy as np
-from numba import njit
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from posteriori.kernels.compiler import Array, step
 from posteriori.kernels.lanes import WIDE, load, prefetch, store, transpose
 
+_CACHE_LINE_BYTES = 64
 
-@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
-def scratch(height: int, width: int) -> Array:
-    """Working space that starts on a cache line, since a load across two lines costs double."""
-    flat = np.empty(height * width + 8)
-    skip = -(np.int64(flat.ctypes.data) // 8) % 8
-    return flat[skip : skip + height * width].reshape((height, width))
+
+@intrinsic  # type: ignore[untyped-decorator]
+def scratch(typing: Any, height: Any, width: Any) -> Any:
+    """Return an empty matrix that starts on a cache line, as a load across two costs double."""
+    matrix = types.float64[:, ::1]
+
+    def emit(context: Any, builder: Any, signature: Any, shape: Any) -> Any:
+        cell_bytes = context.get_constant(types.intp, 8)
+        row_bytes = builder.mul(shape[1], cell_bytes)
+        all_bytes = builder.mul(shape[0], row_bytes)
+        memory = context.nrt.meminfo_alloc_aligned(builder, all_bytes, _CACHE_LINE_BYTES)
+        cgutils.guard_memory_error(context, builder, memory)
+        array = context.make_array(matrix)(context, builder)
+        context.populate_array(
+            array,
+            data=builder.bitcast(context.nrt.meminfo_data(builder, memory), array.data.type),
+            shape=shape,
+            strides=[row_bytes, cell_bytes],
+            itemsize=cell_bytes,
+            meminfo=memory,
+        )
+        return array._getvalue()
+
+    return matrix(types.intp, types.intp), emit
 
 
 @step
