@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from posteriori.analysis.task import Task, read_labelled
+from posteriori.estimators import images
 from posteriori.model import prediction, summary
 from posteriori.model.learner import Learner
 from posteriori.model.model import Model
@@ -591,6 +592,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._apply(function, X)
 
     def _apply(self, function: Callable[[Model, Batch], Array], X: Any) -> Array:
+        if images.is_image(X):
+            return images.apply_to_image(function, self.model_, X, gives_labels=function is _labels)
         if distributed.is_lazy(X):
             self._check_columns(distributed.outline(X), self.model_.schema)
             return distributed.apply_lazily(function, self.model_, X)

@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 
 def is_lazy(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__")
+    """Return whether X is a Dask collection. An xarray object, which has `dims`, only holds one."""
+    return hasattr(type(X), "__dask_graph__") and not hasattr(type(X), "dims")
 
 
 def inspect(judge: Callable[[Any], T], X: Any) -> T:
