@@ -191,3 +191,50 @@ def test_windows_calls_a_closed_pipe_an_invalid_argument(monkeypatch):
         monkeypatch.setattr(app, "WINDOWS", windows)
         assert app._is_closed_pipe(closed) is windows
         assert not app._is_closed_pipe(bad_name)
+
+
+@pytest.mark.parametrize("family", ["lda", "auto"])
+def test_missing_values_are_suggested_and_then_remembered(shell, trees, family):
+    gaps = trees.assign(
+        a=trees["a"].mask(trees.index % 9 == 0), b=trees["b"].mask(trees.index == 1)
+    )
+    gaps.to_csv("gaps.csv", index=False)
+    gaps.fillna({"a": -999, "b": 77}).to_csv("codes.csv", index=False)
+    assert "--missing -999" in shell(f"fit codes.csv -t kind --model {family} -o m").stderr
+    said = shell(
+        f"fit codes.csv -t kind --model {family} --missing -999 --missing b=77 -o m"
+    ).stderr
+    assert "--missing" not in said
+    shell("update m codes.csv -o m")
+    shell(f"fit gaps.csv -t kind --model {family} -o expected")
+    shell("update expected codes.csv --missing -999 --missing 77 -o expected")
+    expected = shell.table("predict expected gaps.csv")[SHARES]
+    for name in ("m", "expected"):
+        same(shell.table(f"predict {name} codes.csv")[SHARES], expected)
+    found = shell.table("predict trees.bayes codes.csv --missing -999 --missing 77")
+    same(found[SHARES], shell.table("predict trees.bayes gaps.csv")[SHARES])
+
+
+def test_row_numbers_may_be_declared_numeric(shell, trees):
+    trees.assign(day=range(len(trees))).to_csv("a.csv", index=False)
+    assert "Left out: 'day'" in shell("fit a.csv -t kind --model lda -o m").stderr
+    assert "Left out" not in shell("fit a.csv -t kind --model lda --numeric day -o m").stderr
+
+
+def test_declared_spellings_and_the_only_two_stay_apart(shell):
+    genes = ["AA"] * 197 + ["Aa"] * 3
+    frame = pd.DataFrame({"x": np.arange(200) % 7, "gene": [*genes[10:], *["b"] * 10], "y": genes})
+    frame.to_csv("a.csv", index=False)
+    said = shell("fit a.csv -t y --model lda --categorical gene -o m").stderr
+    assert "2 classes" in said
+    assert "taken as typed" in said
+    assert list(load("m").model_.levels["gene"]) == ["AA", "Aa", "b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "column"), [("leak", "outcome_code"), ("skipped_question", "how")]
+)
+def test_a_leak_is_named(shell, shared, name, column):
+    path = shared / f"files/exports/{name}.csv"
+    for words in ("fit -t kind --model lda -o m", "evaluate -t kind --model lda"):
+        assert shell(words, path).stderr.count(f"Column '{column}': ") == 1

@@ -142,7 +142,7 @@ def test_error_cells_of_a_spreadsheet_are_missing(save):
     ("name", "numbers"),
     [
         ("customer_no", 1000 + np.arange(300)),
-        ("anything", 5 * np.arange(300) + 20),
+        ("anything", np.arange(300)[::-1] + 20),
         ("id", 10**17 + np.arange(300)),
         ("id", np.r_[0, np.arange(299)] * 7 + 3),
     ],

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,7 +15,7 @@ import posteriori
 from posteriori import BayesClassifier
 from tests.support import LDA, NB, same, table
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*a copy of the label")
 
 
 def mixed():
@@ -67,7 +68,7 @@ def test_vectors_give_the_model_of_their_numbers(kind, tmp_path):
 
 def test_groups_reach_the_rows_and_end_the_advice():
     X, y = mixed()
-    X["patient"] = np.arange(90) // 3
+    X = X.drop(columns="colour").assign(patient=np.arange(90) % 5 + 5 * y)
     with pytest.warns(UserWarning, match="'patient' is left out.*groups="):
         BayesClassifier().fit(X, y)
     with pytest.warns(UserWarning, match=r"'patient' is left out: an identifier\.$"):
@@ -97,3 +98,27 @@ def test_threads_that_share_a_model_lose_no_row():
 def test_classes_are_read_only():
     with pytest.raises(ValueError, match="read-only"):
         NB().fit(*table()).classes_[0] = 7
+
+
+@pytest.mark.parametrize("kind", [BayesClassifier, LDA])
+@pytest.mark.parametrize(
+    "columns",
+    [[450, 700, 900], [0, 1, 2], ["a", 1, 2.5], pd.MultiIndex.from_product([["a"], [1, 2, 3]])],
+)
+def test_columns_cannot_be_swapped_whatever_their_names(kind, columns):
+    X, y = table()
+    frame = pd.DataFrame(X, columns=columns)
+    model = kind().fit(frame, y)
+    same(model.predict_proba(frame), kind().fit(X, y).predict_proba(X))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame.iloc[:, ::-1])
+
+
+def test_words_in_a_column_that_was_empty_are_skipped(tmp_path):
+    X, y = mixed()
+    X["remark"] = np.nan
+    with warnings.catch_warnings(action="ignore"):
+        BayesClassifier().fit(X, y).save(tmp_path / "model")
+    model = posteriori.load(tmp_path / "model")
+    with pytest.warns(UserWarning, match="'remark' was empty in training"):
+        same(model.predict_proba(X.assign(remark="late")), model.predict_proba(X))

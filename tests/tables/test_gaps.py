@@ -2,16 +2,21 @@
 
 from dataclasses import replace
 
+import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from sklearn.base import clone
 
+from posteriori import BayesClassifier, load
 from posteriori.files.table import Files
 from posteriori.model.state import State
 from posteriori.storage.columns import restore_schema, schema_state
 from posteriori.tables.joining import concatenate
 from posteriori.tables.memory import read_batch
 from posteriori.tables.schema import Kind, Schema
+from tests.support import gaussians, same, with_gaps
 from tests.tables.support import FRAMES, contents, records
 
 SCHEMA = Schema(
@@ -56,3 +61,38 @@ def test_arrays_are_blanked_and_stay_as_they_were(container):
 
 def test_missing_values_are_stored():
     assert restore_schema(State(schema_state(SCHEMA))).missing_values == SCHEMA.missing_values
+
+
+def coded(seed, n_rows=400):
+    """A table with gaps, the same with -999 for them, and its labels."""
+    X, y = gaussians(n_rows, seed)
+    X = with_gaps(X, 0.1, seed)
+    return X, np.nan_to_num(X, nan=-999), y
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_model_remembers_its_missing_values(tmp_path):
+    X, codes, y = coded(0)
+    model = BayesClassifier(missing_values=[-999]).fit(codes, y)
+    expected = BayesClassifier().fit(X, y).predict_proba(X)
+    same(model.predict_proba(codes), expected)
+    same(model.predict_proba(da.from_array(codes, 150)).compute(), expected)
+    model.save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert loaded.missing_values == [-999]
+    same(clone(loaded).fit(codes, y).predict_proba(codes), expected)
+    other = BayesClassifier().fit(*coded(1)[::2])
+    for each in (other.merge(loaded), loaded.partial_fit(*coded(2)[1:])):
+        same(each.predict_proba(codes), each.predict_proba(X))
+        same(each.predict_proba(codes[:1] * 0 - 999), each.predict_proba(X[:1] * np.nan))
+
+
+def test_missing_values_by_column_come_before_the_kinds(tmp_path):
+    X = pd.DataFrame({"kids": ["0", "1", "2", "refused"] * 10, "n": range(40), "b": 9})
+    model = BayesClassifier(missing_values={"Kids": "Refused", 2: [9, None]}, numeric="n")
+    model.fit(X, np.arange(40) // 20).save(tmp_path / "model")
+    assert model.model_.schema.is_numeric
+    loaded = load(tmp_path / "model")
+    assert (loaded.missing_values, loaded.numeric) == ({"kids": ["refused"], "b": [9]}, ["n"])
+    with pytest.raises(ValueError, match="finite numbers and texts"):
+        BayesClassifier(missing_values=[np.inf]).fit(X, np.arange(40) // 20)

@@ -1,18 +1,25 @@
 import decimal
 import uuid
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from posteriori import BayesClassifier
+from posteriori.files import delimited
+from posteriori.files.table import Files
 from posteriori.tables.kinds import SUBJECT, judge
-from posteriori.tables.memory import infer_schema
+from posteriori.tables.memory import infer_schema, read_batch
 from posteriori.tables.schema import Kind
+from posteriori.tables.screening import screened
+from posteriori.tables.source import Stream
 from posteriori.tables.words import find_words
+from posteriori.training.distributed import inspect
 from tests.tables.support import cells, contents, read
 
 IDENTIFIER = (Kind.IGNORED, "an identifier")
@@ -23,7 +30,9 @@ ROWS = np.arange(300)
 def verdicts(name, values):
     """As a frame holds the column, as a file's numbers, and as text."""
     values = np.asarray(values)
-    return {judge(each, name) for each in (values, values * 1.0, values.astype(str).astype(object))}
+    forms = (values, values * 1.0, values.astype(str).astype(object))
+    shuffled = np.random.default_rng(0).permutation(len(values))
+    return {judge(each[order], name) for each in forms for order in (slice(None), shuffled)}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -32,7 +41,7 @@ def test_serial_numbers_are_identifiers(seed):
     thinned = np.sort(random.choice(1000, 300, replace=False)) + 5000
     for name, values in [
         ("customer_no", ROWS + 1000),
-        ("anything", ROWS * 10 + 7),
+        ("rank", random.permutation(300)),
         ("anything", 900 - ROWS),
         ("anything", np.r_[ROWS[:150] + 1000, ROWS[:150] + 8000]),
         ("anything", thinned),
@@ -59,11 +68,10 @@ def test_measurements_are_kept(seed):
         ("income", np.sort(random.integers(20_000, 90_000, 300))),
         ("age", np.sort(random.integers(18, 90, 300))),
         ("age", np.sort(random.integers(18, 90, 22))),
-        ("rank", random.permutation(300)),
+        ("dose_mg", 5 * ROWS[:100]),
         ("cell_number", random.integers(0, 10**6, 300)),
         ("mass", random.uniform(1e20, 1e22, 300)),
         ("index", random.integers(0, 50, 300)),
-        ("patient", ROWS % 2),
         ("paid", [5, 7, 8, 9]),
         ("%", [5, 7, 8, 9]),
     ]:
@@ -72,19 +80,75 @@ def test_measurements_are_kept(seed):
 
 
 @pytest.mark.parametrize("name", ["id", "ID", "Subject", "patient_no", "PatientID", "bird_id"])
-def test_repeated_subjects_are_left_out_with_the_option_to_use(name):
-    assert verdicts(name, ROWS // 6) == {SUBJECT}
-    assert judge(np.array([f"P{row // 6}" for row in ROWS], object), name) == SUBJECT
-    assert "groups=" in SUBJECT[1]
-    assert "--group" in SUBJECT[1]
+def test_repeated_codes_are_categories_unless_each_has_one_label(name):
+    assert verdicts(name, ROWS // 6) == {CATEGORICAL}
+    for codes in (ROWS // 6, [f"P{row // 6}" for row in ROWS], pd.Categorical(ROWS // 6)):
+        X = pd.DataFrame({name: codes, "x": ROWS / 7})
+        assert not left_out(X, ROWS % 2)
+        assert left_out(X, ROWS // 6 % 2) == {name: SUBJECT.reason}
+        assert not left_out(X, ROWS // 6 % 2, categorical=name)
+        assert not left_out(X, ROWS // 6)
 
 
-def test_other_codes_that_repeat_are_categories():
-    assert verdicts("store_id", ROWS % 5) == {CATEGORICAL}
-    assert judge(np.array(list("abcdefghijkl") * 9, object), "subject") == CATEGORICAL
-    X = pd.DataFrame({"patient": pd.Categorical(ROWS // 6), "ward": pd.Categorical(ROWS // 6)})
-    assert infer_schema(X).reasons == {"patient": SUBJECT[1]}
-    assert not infer_schema(X, categorical="patient").reasons
+def left_out(X, y, **options):
+    schema = infer_schema(X, **options)
+    return screened(schema, lambda some: Stream.of(read_batch(X, some, y))).reasons
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_many_stores_are_learned(seed):
+    random = np.random.default_rng(seed)
+    stores = np.arange(600).repeat(40)
+    y = random.random(len(stores)) < random.beta(0.7, 0.7, 600)[stores]
+    X = pd.DataFrame({"store_id": stores, "x": random.normal(size=len(y))})
+    model = BayesClassifier().fit(X[::2], y[::2])
+    assert roc_auc_score(y[1::2], model.predict_proba(X[1::2])[:, 1]) > 0.82
+
+
+@pytest.mark.parametrize("order", [np.sort, np.random.default_rng(0).permutation, np.asarray])
+def test_frames_files_and_dask_agree_in_any_order_of_many_rows(tmp_path, monkeypatch, order):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**17)
+    rows = np.arange(45_000)
+    X = pd.DataFrame(
+        {
+            "user_id": order(rows % 15_000),
+            "step": order(rows % 15_000),
+            "n": order(rows),
+            "tag": order([f"t{row % 15_000}" for row in rows]),
+            "name": order([f"t{row}" for row in rows]),
+            "kids": order([str(row % 3) if row < 44_000 else "many" for row in rows]),
+        }
+    )
+    X.assign(kind=rows % 7).to_csv(tmp_path / "t.csv", index=False)
+    expected = tuple(each[0] for each in (CATEGORICAL, NUMERIC, IDENTIFIER))
+    expected += tuple(each[0] for each in (CATEGORICAL, IDENTIFIER, CATEGORICAL))
+    assert infer_schema(X).kinds == expected
+    assert Files(tmp_path / "t.csv").infer_schema("kind").kinds == expected
+    assert inspect(infer_schema, dd.from_pandas(X, 7)).kinds == expected
+
+
+def test_a_declared_measurement_is_kept():
+    X = pd.DataFrame({"day": ROWS, "store_id": ROWS % 9, "grade": pd.Categorical(ROWS % 3)})
+    assert infer_schema(X, numeric=X.columns).is_numeric
+    assert contents(read(X, numeric=X.columns))[0][4] == [4, 4, 1]
+    with pytest.raises(ValueError, match="both numeric and text"):
+        infer_schema(X, numeric="day", text="Day")
+
+
+def test_titles_of_three_words_are_text_and_names_are_not():
+    words = np.random.default_rng(0).choice([f"w{n}" for n in range(500)], (300, 3))
+    assert judge(np.array([" ".join(row) for row in words], object), "title") == TEXT
+    assert judge(np.array([" ".join(row[:2]) for row in words], object), "name") == IDENTIFIER
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"), [("<0.05", 0.025), ("< LOD", 0), ("n.d.", 0), (">9", 9)]
+)
+@pytest.mark.parametrize("count", [1, 250])
+def test_values_beyond_a_detection_limit_are_numbers(cell, value, count):
+    X = pd.DataFrame({"lead": [cell] * count + [str(row / 8) for row in range(50)]})
+    with pytest.warns(UserWarning, match="'lead' has values beyond a detection limit"):
+        assert contents(read(X, np.arange(len(X)) % 2))[0][0] == [value]
 
 
 @pytest.mark.parametrize("end", ["3+", ">2", "3 or more", "3more"])

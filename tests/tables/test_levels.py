@@ -8,7 +8,7 @@ from posteriori import CategoricalNB, GaussianNB
 from posteriori.tables.joining import concatenate
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.levels import locate, unite
-from posteriori.tables.lookalikes import strays
+from posteriori.tables.lookalikes import usual_spellings
 from posteriori.tables.memory import infer_schema, read_batch
 from posteriori.tables.schema import Kind
 from tests.tables.support import FRAMES, cells, records
@@ -103,6 +103,11 @@ def test_unused_levels_of_a_categorical_type_are_not_unseen():
 
 
 def test_only_a_rare_spelling_is_a_stray():
+    def strays(counts, as_typed=False):
+        return usual_spellings(counts, is_label=True, as_typed=as_typed)[1]
+
     found = strays({"Adelie": 150, "ADELIE": 1, "Adelie.": 2, "1": 5000, "1.0": 40, 3: 9})
     assert found == {"ADELIE": "Adelie", "Adelie.": "Adelie", "1.0": "1"}
     assert not strays({"Aa": 150, "aa": 12, "B": 3, "b": 1, "1.1": 500, "1.10": 1})
+    assert not strays({"AA": 197, "Aa": 3})
+    assert not strays({"AA": 197, "Aa": 3, "b": 50}, as_typed=True)

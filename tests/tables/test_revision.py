@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from posteriori import BayesClassifier
 from posteriori.tables.joining import concatenate
 from posteriori.tables.memory import infer_schema, read_batch
 from posteriori.tables.revision import revise
@@ -17,7 +18,6 @@ DATA = {
     "tame": [None] + [True, False, None] * 13,
     "note": ["ok"] + [f"here is message number n{row}" for row in range(39)],
     "kids": ["0", "1", "2", "1"] * 5 + ["3+", "1"] * 10,
-    "ticket_no": list(range(1000, 1040)),
     "hour": [row % 24 for row in range(40)],
     "v": [None] * 4 + [[row / 2, 1.0] for row in range(36)],
 }
@@ -39,7 +39,6 @@ def test_a_stream_ends_as_the_whole_table_is_read(frame, size):
     batches = [frame({name: DATA[name][at : at + size] for name in DATA}) for at in starts]
     schema, kept = stream(batches)
     assert schema == infer_schema(frame(DATA))
-    assert schema.reasons == {"ticket_no": "an identifier"}
     assert contents(kept) == contents(read_batch(frame(DATA), schema))
     assert kept.labels.codes.tolist() == [0] * size + [1] * (40 - size)
 
@@ -74,6 +73,16 @@ def test_an_early_stray_word_does_not_block_the_stream():
 
 def test_serial_numbers_under_any_name_are_left_out_in_the_end():
     schema, _ = stream(
-        [[{"n": row, "a": 0.5} for row in range(at, at + 10)] for at in range(0, 100, 10)]
+        [[{"n": row, "a": 0.5} for row in range(at, at + 10)] for at in range(0, 200, 10)]
     )
     assert schema.reasons == {"n": "an identifier"}
+
+
+def test_a_stream_keeps_its_stores_and_leaves_out_its_subjects():
+    stores = np.random.default_rng(0).integers(600, size=200).tolist()
+    X = [{"store_id": stores[i], "patient_id": i // 4, "x": i % 7 / 2} for i in range(200)]
+    y = np.arange(200) // 4 % 2
+    model = BayesClassifier().partial_fit(X[:1], y[:1]).partial_fit(X[1:99], y[1:99])
+    with pytest.warns(UserWarning, match="'patient_id' is left out.*groups="):
+        model.partial_fit(X[99:], y[99:])
+    assert model.model_.schema.kinds == (Kind.CATEGORICAL, Kind.IGNORED, Kind.NUMERIC)

@@ -241,7 +241,7 @@ def test_the_scheduler_gives_what_one_process_does(client, shards, tmp_path, fam
 def test_the_scheduler_reports_faults_in_files(client, tmp_path):
     first, second = tmp_path / "a.csv", tmp_path / "b.csv"
     first.write_text("x,kind\n" + "".join(f"{x}.5,oak\n" for x in range(30)))
-    second.write_text("x,kind\n1.5,Oak\n2.5,Oak\n")
+    second.write_text("x,kind\n1.5,Oak\n2.5,Oak\n3.5,elm\n")
     fit = ("fit", "-t", "kind", "--model", "lda", "-o", tmp_path / "model.bayes")
     fit += ("--scheduler", client.scheduler.address)
     assert "'Oak' is rare, and was read as 'oak'" in run(*fit, first, second).stderr

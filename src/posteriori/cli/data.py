@@ -13,6 +13,7 @@ from posteriori.files.table import Files
 from posteriori.tables.batch import Batch
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source, Stream
+from posteriori.tables.suspects import Watched
 
 _KEPT_BYTES = 2**26
 _LEVEL_BYTES = 80  # A short Python string and the pointer to it.
@@ -41,9 +42,11 @@ def infer_schema(
     ignore: Sequence[str] | None = None,
     group: str | None = None,
     weight: str | None = None,
+    numeric: Sequence[str] | None = None,
 ) -> Schema:
     return files.infer_schema(
         target,
+        numeric=column_names(files, numeric),
         categorical=column_names(files, categorical),
         text=column_names(files, text),
         ignore=column_names(files, ignore),
@@ -94,7 +97,7 @@ def labelled_rows(files: Files, schema: Schema, known: Sequence[Mapping[Any, int
         if fits:
             kept.extend(seen)
 
-    return Respelled(Stream(batches), schema, files.note, known)
+    return Watched(Respelled(Stream(batches), schema, files.note, known), schema, files.note)
 
 
 def _size(batch: Batch) -> int:

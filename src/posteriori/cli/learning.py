@@ -22,6 +22,7 @@ def fit(
     target: options.Target,
     output: options.ModelOutput,
     family: options.ModelFamily = options.Family.AUTO,
+    numeric: options.Numeric = None,
     categorical: options.Categorical = None,
     text: options.Text = None,
     ignore: options.Ignore = None,
@@ -76,6 +77,7 @@ def fit(
         infer = partial(
             infer_schema,
             target=target,
+            numeric=numeric,
             categorical=categorical,
             text=text,
             ignore=ignore,
@@ -87,11 +89,14 @@ def fit(
             learner = fitted(schema, labelled_rows(files, schema))
         else:
             from posteriori.files.lookalikes import Respelled
+            from posteriori.tables.suspects import Watched
             from posteriori.training.distributed.files import RemoteRows, connect
 
             with connect(scheduler, files) as remote:
                 schema = remote.together(infer)
-                rows = Respelled(RemoteRows(remote, schema), schema, files.note)
+                rows: Source = Respelled(RemoteRows(remote, schema), schema, files.note)
+                if family is options.Family.AUTO:  # The others bring no sample of rows here.
+                    rows = Watched(rows, schema, files.note)
                 learner = fitted(schema, rows)
     notice(*describe_columns(learner.model.schema))
     _save(learner, output)
@@ -129,6 +134,8 @@ def update(
     )
     learner = replace(learner, model=model)
     with open_files(data, before) as files:
+        remembered = model.schema.also_missing(files.missing_values(before.names))
+        learner = replace(learner, model=replace(model, schema=remembered))
         if target and (doubtful := revising.doubtful_columns(learner)):
             learner = revising.rejudged(learner, files.first_cells(doubtful, target))
         schema = replace(learner.model.schema, target=target)

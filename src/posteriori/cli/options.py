@@ -62,6 +62,14 @@ class Data:
         Option("--header/--no-header", help="Without a header, the columns are called 1, 2, ..."),
     ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a spreadsheet.")] = None
+    missing: Annotated[
+        list[str] | None,
+        Option(
+            metavar="VALUE",
+            help="A value that means a gap, such as -999, or COLUMN=VALUE for one column. "
+            "Repeatable.",
+        ),
+    ] = None
 
 
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A saved model.")]
@@ -87,6 +95,9 @@ OtherTarget = Annotated[
 ]
 Target = Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The column of labels.")]
 
+Numeric = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Read a column as measurements. Repeatable.")
+]
 Categorical = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Read a column as categories. Repeatable.")
 ]

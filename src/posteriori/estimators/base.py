@@ -23,10 +23,10 @@ from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Specification
 from posteriori.storage.file import save_learner
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.kinds import IDENTIFIER, SUBJECT
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.memory import encode_labels, names_match, read_batch
 from posteriori.tables.schema import Schema
+from posteriori.tables.screening import as_grouped, screened
 from posteriori.tables.source import Source, Stream
 from posteriori.training import distributed, fitting, learning
 from posteriori.training.removal import without
@@ -434,7 +434,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         This is not part of the public interface.
         """
         rule = DecisionRule.of(self.priors, self.costs)
-        schema = _as_grouped(self._infer_schema(X), groups)
+        schema = self._judged_schema(X, y, groups)
         return Task.of(self._specification(), schema, rule, X, y, sample_weight, groups)
 
     @property
@@ -488,8 +488,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
         specification, rule = self._specification(), DecisionRule.of(self.priors, self.costs)
-        schema = self._first_schema(X, groups)
-        source = self._source(X, schema, y, sample_weight, groups)
+        schema = self._first_schema(X, y, groups)
+        source = self._watched(self._source(X, schema, y, sample_weight, groups), schema)
         if getattr(specification, "keep_rows", False):
             learner = learning.start(specification, schema, rule, source)
         else:
@@ -519,7 +519,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 source = self._source(X, before.model.schema, y, sample_weight, groups)
                 learner = learning.learn(before, source)
             else:
-                schema = self._first_schema(X, groups)
+                schema = self._first_schema(X, y, groups)
                 source = self._source(X, schema, y, sample_weight, groups)
                 learner = learning.start(specification, schema, rule, source)
             if declared:
@@ -537,8 +537,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _infer_schema(self, X: Any) -> Schema:
         raise NotImplementedError
 
-    def _first_schema(self, X: Any, groups: Any) -> Schema:
-        schema = _as_grouped(distributed.inspect(self._infer_schema, X), groups)
+    def _judged_schema(self, X: Any, y: Any, groups: Any) -> Schema:
+        """Return the kinds of the columns, less those that the labels show to be unsafe."""
+        schema = distributed.inspect(self._infer_schema, X)
+        schema = screened(schema, lambda some: self._source(X, some, y, None))
+        return schema if groups is None else as_grouped(schema)
+
+    def _watched(self, source: Source, schema: Schema) -> Source:
+        """Return the rows for `fit`. A classifier may have them checked for suspect columns."""
+        return source
+
+    def _first_schema(self, X: Any, y: Any, groups: Any) -> Schema:
+        schema = self._judged_schema(X, y, groups)
         for name, reason in schema.reasons.items():
             warnings.warn(f"Column {name!r} is left out: {reason}.", stacklevel=4)
         return schema
@@ -605,14 +615,6 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def _as_grouped(schema: Schema, groups: Any) -> Schema:
-    """Given groups, a subject's identifier no longer calls for the advice to give them."""
-    if groups is None:
-        return schema
-    reasons = {name: IDENTIFIER[1] for name, why in schema.reasons.items() if why == SUBJECT[1]}
-    return replace(schema, reasons=schema.reasons | reasons)
 
 
 def _labels(model: Model, batch: Batch | Array) -> Array:

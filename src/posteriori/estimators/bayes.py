@@ -1,15 +1,19 @@
 """The default classifier."""
 
+import warnings
 from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 
+from posteriori.analysis.task import Task
 from posteriori.estimators.generative import DensityClassifier
 from posteriori.specifications import Tuned
 from posteriori.tables.memory import infer_schema
 from posteriori.tables.schema import Schema
+from posteriori.tables.source import Source
+from posteriori.tables.suspects import Watched, suspicions
 
 _MOST_SPARSE_COLUMNS = 100_000
 
@@ -26,8 +30,10 @@ class BayesClassifier(DensityClassifier):
         Any other value than "auto" gives a plain Gaussian model of the numeric columns.
     components : "auto" or int, default="auto"
         The most clusters a class. A number also gives a plain Gaussian model.
-    categorical, text : name, position or list of them, default=None
-        Columns to take as categories, or as free text, whatever they look like.
+    numeric, categorical, text : name, position or list of them, default=None
+        Columns to take as measurements, as categories, or as free text, whatever they look like.
+    missing_values : list, or mapping from column to list, default=None
+        Numbers or texts that mean a gap, such as `[-999]`. The model remembers them.
     priors : mapping or array-like of shape (n_classes,), default=None
         By label, or in the order of `classes_`. With None, the classes' shares.
     costs : mapping or array-like of shape (n_classes, n_classes), default=None
@@ -68,8 +74,10 @@ class BayesClassifier(DensityClassifier):
         *,
         covariance: str = Tuned.covariance,
         components: int | str = Tuned.components,
+        numeric: Any = None,
         categorical: Any = None,
         text: Any = None,
+        missing_values: Any = None,
         priors: Any = None,
         costs: Any = None,
         random_state: Any = Tuned.random_state,
@@ -78,8 +86,10 @@ class BayesClassifier(DensityClassifier):
     ) -> None:
         self.covariance = covariance
         self.components = components
+        self.numeric = numeric
         self.categorical = categorical
         self.text = text
+        self.missing_values = missing_values
         self.priors = priors
         self.costs = costs
         self.random_state = random_state
@@ -146,6 +156,16 @@ class BayesClassifier(DensityClassifier):
         """
         return self._partial_fit(X, y, classes, sample_weight, groups)
 
+    def as_task(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Task:
+        """These parameters with labelled rows, and a warning for any suspect columns.
+
+        This is not part of the public interface.
+        """
+        task = super().as_task(X, y, sample_weight, groups)
+        for notice in suspicions(task.schema, task.batch):
+            warnings.warn(notice, stacklevel=4)
+        return task
+
     def _infer_schema(self, X: Any) -> Schema:
         if issparse(X) and X.shape[-1] > _MOST_SPARSE_COLUMNS:
             raise ValueError(
@@ -153,7 +173,16 @@ class BayesClassifier(DensityClassifier):
                 f"{_MOST_SPARSE_COLUMNS:,}. Use MultinomialNB, ComplementNB or BernoulliNB, which "
                 "keep it sparse, or give the text itself."
             )
-        return infer_schema(X, categorical=self.categorical, text=self.text)
+        return infer_schema(
+            X,
+            numeric=self.numeric,
+            categorical=self.categorical,
+            text=self.text,
+            missing_values=self.missing_values,
+        )
+
+    def _watched(self, source: Source, schema: Schema) -> Source:
+        return Watched(source, schema, warnings.warn)
 
     def _specification(self) -> Tuned:
         seed = self.random_state

@@ -2,10 +2,13 @@
 
 import os
 from copy import deepcopy
+from itertools import count
+from typing import Any
 
 from posteriori.estimators import discrete, gaussian
 from posteriori.estimators.base import Classifier
 from posteriori.estimators.bayes import BayesClassifier
+from posteriori.model.model import Model
 from posteriori.model.specification import Search
 from posteriori.storage.file import load_learner
 from posteriori.tables.schema import Kind
@@ -52,20 +55,36 @@ def load(path: str | os.PathLike[str]) -> Classifier:
     learner = load_learner(path)
     model = learner.model
     parameters = model.parameters
-    if isinstance(
-        model.specification, Search
-    ):  # So that a clone reads the columns as this model did.
-        schema = model.schema
-        # A stream's first rows may not show a column's kind, unless it was declared: numbers are
-        # categories only by declaration.
-        open_to_doubt = {
-            name
-            for name, levels in model.levels.items()
-            if is_unsettled(model)
-            and not any(PLAIN.read(str(each)) is not None for each in levels[:1])
-        }
-        for kind in (Kind.CATEGORICAL, Kind.TEXT):
-            columns = schema.names_of(kind) if schema.named else schema.positions(kind)
-            pairs = zip(columns, schema.names_of(kind), strict=True)
-            parameters[kind.value] = [c for c, name in pairs if name not in open_to_doubt] or None
+    if isinstance(model.specification, Search):
+        parameters |= _column_parameters(model)
     return _ESTIMATORS[type(model.specification)](**deepcopy(parameters))._adopt(learner)
+
+
+def _column_parameters(model: Model) -> dict[str, Any]:
+    """Return the parameters with which a clone reads the columns as this model does."""
+    schema = model.schema
+    keys = dict(zip(schema.names, schema.names if schema.named else count(), strict=False))
+    # A stream's first rows may not show whether words are categories or text, so more rows may
+    # still decide that. Numbers are categories only by their name or by declaration.
+    open_to_doubt = {
+        name
+        for name, levels in model.levels.items()
+        if is_unsettled(model)
+        and name not in schema.declared
+        and not any(PLAIN.read(str(each)) is not None for each in levels[:1])
+    }
+    chosen = {
+        "numeric": [name for name in schema.names_of(Kind.NUMERIC) if name in schema.declared],
+        "categorical": [n for n in schema.names_of(Kind.CATEGORICAL) if n not in open_to_doubt],
+        "text": list(schema.names_of(Kind.TEXT)),
+    }
+    parameters: dict[str, Any] = {
+        parameter: [keys[name] for name in names] or None for parameter, names in chosen.items()
+    }
+    lists = {schema.missing_values.get(name, ()) for name in schema.names}
+    if len(lists) == 1:
+        parameters["missing_values"] = list(lists.pop()) or None
+    else:
+        by_name = schema.missing_values.items()
+        parameters["missing_values"] = {keys[name]: list(values) for name, values in by_name}
+    return parameters

@@ -1,6 +1,6 @@
 """From a piece of a file to a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -34,6 +34,7 @@ class Loaded(NamedTuple):
     kept: dict[str, Any]
     unlabelled: int
     done: float
+    notices: list[str]
 
 
 class Loader:
@@ -76,8 +77,9 @@ class Loader:
         def column(position: int) -> Any:
             return table.column(self._features[position])
 
+        notices: list[str] = []
         try:
-            numeric = blank_numbers(self._numbers(table), self.schema)
+            numeric = blank_numbers(self._numbers(table, notices.append), self.schema)
             categories = read_categories(column, self.schema, len(table), self._levels)
             text = read_text(column, self.schema)
             groups = None if group is None else self._groups(table[self._others[group]], group)
@@ -91,13 +93,16 @@ class Loader:
             raise ValueError(f"{self.reader.name}: {error}") from None
         kept = {name: cells.as_text(table[self._others[name]]) for name in self._keep}
         batch = Batch(numeric, categories, text, labels, weights, groups=groups)
-        return Loaded(batch, kept, n_read - len(table), piece.done)
+        return Loaded(batch, kept, n_read - len(table), piece.done, notices)
 
     def _problem(self, error: CellError) -> str:
         """With advice that fits the command line."""
         if not isinstance(error, NumberError):
             return error.problem
-        mend = "Correct or empty the cell, or declare the column categorical or ignored."
+        mend = (
+            "Correct the cell or, if it means a gap, give it with --missing. To do without the "
+            "column, give it with --ignore."
+        )
         if error.other_mark:
             mend = (
                 f"The decimal mark was taken to be {self.reader.notation.decimal!r}, with no "
@@ -117,7 +122,7 @@ class Loader:
             raise CellError(name, int(wrong.argmax()), "a weight must be a number, 0 or more.")
         return weights
 
-    def _numbers(self, table: Any) -> Array:
+    def _numbers(self, table: Any, note: Callable[[str], None]) -> Array:
         names, notation = self.schema.names_of(Kind.NUMERIC), self.reader.notation
         if not names or not len(table):
             return np.empty((len(table), len(names)))
@@ -129,7 +134,7 @@ class Loader:
             gaps = self.schema.missing_values
             columns = [
                 read_numbers(
-                    cells.cast_numbers(column, notation), name, notation, gaps.get(name, ())
+                    cells.cast_numbers(column, notation), name, notation, gaps.get(name, ()), note
                 )
                 for name, column in zip(names, table.columns, strict=True)
             ]

@@ -1,8 +1,7 @@
 """Labels and categories in files that are probably one thing typed in two ways."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -13,7 +12,7 @@ from posteriori.tables.batch import Array, Batch, Categories
 from posteriori.tables.factors import relevel
 from posteriori.tables.labels import sort_classes
 from posteriori.tables.limits import check_classes
-from posteriori.tables.lookalikes import alike, strays
+from posteriori.tables.lookalikes import alike, usual_spellings
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Source
 from posteriori.tables.spelling import MISSING, quoted
@@ -23,8 +22,6 @@ Counts = list[Counter[Any] | None]  # For the labels and then each categorical c
 
 _WATCHED_LEVELS = 1000  # A column with more is not counted, which bounds memory.
 _MOST_NOTICES = 5
-_TRUTH = re.compile("(?i:true|false)")
-_VALUE = re.compile(rf"{_TRUTH.pattern}|-?\d+(\.0+)?")
 
 
 class Respelled:
@@ -50,7 +47,9 @@ class Respelled:
         note: Callable[..., None],
         known: Sequence[Mapping[Any, int]] = (),
     ) -> None:
-        self._source, self._note = source, note
+        self._source = source
+        self._schema = schema
+        self._note = note
         self._columns = (None, *schema.names_of(Kind.CATEGORICAL))
         self._known = [*known, *[{}] * (len(self._columns) - len(known))]
         self._usual: list[dict[str, str]] | None = None
@@ -68,15 +67,20 @@ class Respelled:
         found, notices = [], []
         for column, seen, known in zip(self._columns, counts, self._known, strict=True):
             every = Counter(known) + (seen or Counter())
-            same = _same_values(every, known, is_label=column is None)
-            for text, to in same.items():
-                every[to] += every.pop(text)
-            usual = {stray: to for stray, to in strays(every).items() if stray not in known}
-            for stray, to in usual.items():
+            as_typed = (column or self._schema.target) in self._schema.declared
+            forms, strays = usual_spellings(
+                every, known, is_label=column is None, as_typed=as_typed
+            )
+            for stray, usual in strays.items():
                 where = "The label" if column is None else f"In column {quoted(column)},"
-                notices.append(f"{where} {quoted(stray)} is rare, and was read as {quoted(to)}.")
-            notices += describe_alike(every.keys() - usual.keys(), column)
-            found.append({text: usual.get(to, to) for text, to in same.items()} | usual)
+                notices.append(
+                    f"{where} {quoted(stray)} is rare, and was read as {quoted(usual)}. Declare "
+                    "the column with --categorical to take it as typed."
+                )
+            apart = every.keys() - forms.keys() - strays.keys()
+            reason = " The column was declared, so it is taken as typed." if as_typed else ""
+            notices += [notice + reason for notice in describe_alike(apart, column)]
+            found.append(forms | strays)
         gaps = [
             f"The label {quoted(label)} is a class. Empty the cell to leave a row out."
             for label in sorted(map(str, counts[0] or ()))
@@ -100,17 +104,6 @@ def abridged(notices: list[str]) -> list[str]:
     """The first few notices about spelling."""
     more = len(notices) - _MOST_NOTICES
     return notices[:_MOST_NOTICES] + [f"{more:,} more notices about spelling."] * (more > 0)
-
-
-def _same_values(counts: Counter[Any], known: Container[Any], is_label: bool) -> dict[str, str]:
-    """To one spelling from those that programs give a truth value or, in a category, an integer."""
-    same: dict[str, str] = {}
-    for group in alike(counts):
-        values = [text for text in group if (_TRUTH if is_label else _VALUE).fullmatch(text)]
-        if values:
-            usual = max(values, key=lambda text: (text in known, counts[text]))
-            same |= {text: usual for text in values if text != usual and text not in known}
-    return same
 
 
 def _coded(batch: Batch) -> list[tuple[Array, Array]]:

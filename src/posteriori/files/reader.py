@@ -25,6 +25,8 @@ class Options:
         Whether the first row holds names. Without a header, columns are called 1, 2, ...
     sheet : str, optional
         The sheet of a spreadsheet.
+    missing : sequence of str, optional
+        Values that mean a gap, in any column or, written as COLUMN=VALUE, in one.
     needs : sequence of str
         The columns that will be asked for. Without `sheet`, they choose the sheet.
     """
@@ -34,6 +36,7 @@ class Options:
     decimal: str | None = None
     header: bool | None = None
     sheet: str | None = None
+    missing: Sequence[str] | None = None
     needs: Sequence[str] = ()
 
     def __post_init__(self) -> None:

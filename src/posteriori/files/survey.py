@@ -1,61 +1,64 @@
 """Column kinds of files, from as little reading as is safe.
 
 The first rows settle a column of varied numbers. Any other column may change further down, as in
-a file sorted by class, so it is judged on cells drawn evenly from all rows.
+a file sorted by class, so its values are counted over all the rows.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from posteriori.files.cells import as_text, cast_numbers
+from posteriori.files.cells import cast_numbers
 from posteriori.files.matching import match_columns
 from posteriori.files.reader import Piece, Reader
 from posteriori.files.target import read_target, refuse_measurement
 from posteriori.files.threads import map_ahead
 from posteriori.tables import arrow
+from posteriori.tables.census import Census, add_censuses, take_census
 from posteriori.tables.factors import factorise
 from posteriori.tables.identifiers import ENOUGH
-from posteriori.tables.kinds import EMPTY, SAMPLE_CELLS, Verdict, judge
-from posteriori.tables.schema import Kind
-from posteriori.tables.spelling import Notation
+from posteriori.tables.kinds import Verdict, judge_census, judge_start
+from posteriori.tables.schema import Kind, MissingValue
 
-_ALL_SAMPLES = 4_000_000  # Cells held for all columns together.
+_FIRST_ROWS = 10_000
 _MATRIX_COLUMNS = 100  # Among this many columns of numbers, one with few values is a count.
+_SPILL = Verdict(Kind.IGNORED, "unnamed and nearly empty")
 
 
 def survey(
-    readers: Sequence[Reader], names: Sequence[str], target: str, check_target: bool
+    readers: Sequence[Reader],
+    names: Sequence[str],
+    target: str,
+    check_target: bool,
+    missing_values: Mapping[str, Sequence[MissingValue]],
 ) -> dict[str, Verdict]:
-    """A verdict on each named column, from the rows that have a label."""
+    """Return a verdict on each named column, from the rows that have a label."""
     notation = readers[0].notation
-    head, whole = first_rows(readers, names, target)
+    head, is_whole = first_rows(readers, names, target)
     *features, labels = head.columns
     if check_target:
         refuse_measurement(*read_target(labels, ends_file=False), target, notation)
-    columns = [cast_numbers(column, notation) for column in features]
-    is_matrix = sum(isinstance(values, np.ndarray) for values in columns) > _MATRIX_COLUMNS
+    starts = {name: cast_numbers(c, notation) for name, c in zip(names, features, strict=True)}
+    is_matrix = sum(isinstance(start, np.ndarray) for start in starts.values()) > _MATRIX_COLUMNS
+
     verdicts = {}
-    for name, values in zip(names, columns, strict=True):
-        if _is_spill(name, values):
-            verdicts[name] = Kind.IGNORED, "unnamed and nearly empty"
-        elif whole or _is_settled(values, is_matrix):
-            verdicts[name] = _judge(values, name, notation)
+    for name, start in starts.items():
+        verdict = judge_start(start, name, missing_values.get(name, ()))
+        if _is_spill(name, start):
+            verdicts[name] = _SPILL
+        elif verdict and (is_whole or is_matrix or not _may_be_codes(start)):
+            verdicts[name] = verdict
+
     doubtful = [name for name in names if name not in verdicts]
-    if doubtful:
-        samples = [_Sample(min(SAMPLE_CELLS, _ALL_SAMPLES // len(doubtful))) for _ in doubtful]
-        for reader in readers:
-            wanted = match_columns(reader, [*doubtful, target])
-            parse = partial(_labelled, reader, wanted)
-            for table in map_ahead(parse, reader.pieces(wanted), len(wanted)):
-                for sample, column in zip(samples, table.columns, strict=False):
-                    sample.add(column)
-        for name, sample in zip(doubtful, samples, strict=True):
-            verdicts[name] = _judge(cast_numbers(sample.cells, notation), name, notation)
+    if is_whole or not doubtful:
+        censuses = [take_census(starts[name]) for name in doubtful]
+    else:
+        censuses = _count_values(readers, doubtful, target)
+    for name, census in zip(doubtful, censuses, strict=True):
+        verdicts[name] = judge_census(census, name, notation, missing_values.get(name, ()))
     return verdicts
 
 
@@ -76,9 +79,25 @@ def first_rows(readers: Sequence[Reader], names: Sequence[str], target: str) -> 
         for piece in reader.pieces(wanted):
             table = _labelled(reader, wanted, piece)
             if len(table):
-                whole = piece.last and len(readers) == 1 and len(table) < SAMPLE_CELLS
-                return table[:SAMPLE_CELLS], whole
+                is_whole = piece.last and len(readers) == 1 and len(table) < _FIRST_ROWS
+                return table[:_FIRST_ROWS], is_whole
     raise no_rows(readers, target)
+
+
+def _count_values(readers: Sequence[Reader], names: Sequence[str], target: str) -> list[Census]:
+    """Return the census of each named column, from one pass over the files."""
+    totals: list[Census] = [Counter() for _ in names]
+    for reader in readers:
+        wanted = match_columns(reader, [*names, target])
+        count = partial(_count_piece, reader, wanted)
+        for censuses in map_ahead(count, reader.pieces(wanted), len(wanted)):
+            totals = list(map(add_censuses, totals, censuses))
+    return totals
+
+
+def _count_piece(reader: Reader, wanted: Sequence[int], piece: Piece) -> list[Census]:
+    *features, _ = _labelled(reader, wanted, piece).columns
+    return [take_census(cast_numbers(column, reader.notation)) for column in features]
 
 
 def _labelled(reader: Reader, wanted: Sequence[int], piece: Piece) -> Any:
@@ -96,34 +115,9 @@ def _is_spill(name: str, values: Any) -> bool:
     return bool(2 * n_filled < len(values))
 
 
-def _is_settled(values: Any, is_matrix: bool) -> bool:
-    if not isinstance(values, np.ndarray):
-        return not (arrow.is_string(values) or pa.types.is_null(values.type))
-    found = values[~np.isnan(values)]
-    if is_matrix:
-        return len(found) > 0
-    return bool((found != np.floor(found)).any()) or len(np.unique(found)) >= ENOUGH
-
-
-def _judge(values: Any, name: str, notation: Notation) -> Verdict:
-    if isinstance(values, np.ndarray) and np.isnan(values).all():
-        return EMPTY
-    return judge(values, name, notation)
-
-
-class _Sample:
-    """Every so-manyth cell that is not empty. The step doubles when there are too many."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._step, self._seen = size, 1, 0
-        self.cells = arrow.from_strings([])
-
-    def add(self, column: Any) -> None:
-        texts = as_text(column)
-        filled = np.flatnonzero(arrow.to_numpy(pc.binary_length(texts), 0))
-        while (self._seen + len(filled)) // self._step > self._size:
-            self._step *= 2
-            self.cells = self.cells.take(arrow.from_numpy(np.arange(0, len(self.cells), 2)))
-        chosen = filled[-self._seen % self._step :: self._step]
-        self._seen += len(filled)
-        self.cells = pa.concat_arrays([self.cells, texts.take(arrow.from_numpy(chosen))])
+def _may_be_codes(start: Any) -> bool:
+    """Return whether text began with a few whole numbers, which words may join further down."""
+    if not isinstance(start, np.ndarray):
+        return False
+    numbers = start[~np.isnan(start)]
+    return bool((numbers == np.floor(numbers)).all()) and len(np.unique(numbers)) < ENOUGH

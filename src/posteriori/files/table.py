@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -20,9 +21,12 @@ from posteriori.files.records import Records
 from posteriori.files.survey import first_rows, no_rows, survey
 from posteriori.files.threads import map_ahead
 from posteriori.tables.batch import Batch
-from posteriori.tables.kinds import IDENTIFIER, SUBJECT, build_schema, declared_kinds
+from posteriori.tables.declarations import declared_gaps, declared_kinds
+from posteriori.tables.kinds import Verdict, build_schema, find_column
 from posteriori.tables.lookalikes import fold
-from posteriori.tables.schema import Kind, Schema
+from posteriori.tables.schema import Kind, MissingValue, Schema
+from posteriori.tables.screening import as_grouped, screened
+from posteriori.tables.source import Stream
 from posteriori.tables.spelling import MISSING_NUMBER, quoted
 
 Name = str | os.PathLike[str]
@@ -85,6 +89,7 @@ class Files:
         self,
         target: str,
         *,
+        numeric: Sequence[str] = (),
         categorical: Sequence[str] = (),
         text: Sequence[str] = (),
         ignore: Sequence[str] = (),
@@ -101,29 +106,48 @@ class Files:
         first = self._readers[0]
         check_header(first)
         target = self._spelled(target)
-        declared = declared_kinds(self.columns, categorical, text, ignore)
-        verdicts = {self.columns[position]: verdict for position, verdict in declared.items()}
-        if target in verdicts and verdicts[target][0] is not Kind.CATEGORICAL:
-            raise ValueError(f"{quoted(target)} is the target, so it cannot be text or ignored.")
+        declared = declared_kinds(
+            self.columns, numeric=numeric, categorical=categorical, text=text, ignore=ignore
+        )
+        if target in declared and declared[target].kind is not Kind.CATEGORICAL:
+            raise ValueError(
+                f"{quoted(target)} is the target, so it cannot be {declared[target].kind}."
+            )
+        verdicts = dict(declared)
         roles = {target: "the target"}
         for role, given in ((GROUPS, group), (WEIGHTS, weight)):
             if given is not None:
                 name = self._spelled(given)
                 if roles.setdefault(name, role) != role:
                     raise ValueError(f"{quoted(name)} cannot be both {roles[name]} and {role}.")
-                verdicts[name] = Kind.IGNORED, role
+                verdicts[name] = Verdict(Kind.IGNORED, role)
         names = [name for name in self.columns if name != target]
         undeclared = [name for name in names if name not in verdicts]
         self._expect([*undeclared, target])
-        verdicts |= survey(self._readers, undeclared, target, target not in verdicts)
-        if group is not None:  # The advice to name a group has been taken.
-            verdicts = {
-                name: IDENTIFIER if each == SUBJECT else each for name, each in verdicts.items()
-            }
+        missing_values = self.missing_values(names)
+        verdicts |= survey(
+            self._readers, undeclared, target, target not in verdicts, missing_values
+        )
         for reader in self._readers[1:]:
             if set(map(fold, reader.columns)) - set(map(fold, first.columns)):
                 self.note(f"{reader.name}: left out the columns that {first.name} lacks.")
-        return build_schema(names, [verdicts[name] for name in names], True, target)
+        schema = build_schema(names, [verdicts[name] for name in names], True, target)
+        schema = replace(schema.also_missing(missing_values), declared=frozenset(declared))
+        schema = screened(schema, lambda some: Stream(partial(self.batches, some, labelled=True)))
+        return schema if group is None else as_grouped(schema)
+
+    def missing_values(self, names: Sequence[str]) -> dict[str, tuple[MissingValue, ...]]:
+        """What the option `missing` gives for each of these columns."""
+        everywhere = []
+        by_column = defaultdict(list)
+        for given in self.options.missing or ():
+            column, _, value = given.partition("=")
+            if column and value:
+                by_column[names[find_column(column, names)]].append(value)
+            else:
+                everywhere.append(given)
+        own = {name: everywhere + values for name, values in by_column.items()}
+        return declared_gaps(names, everywhere) | declared_gaps(names, own)
 
     def first_cells(self, names: Sequence[str], target: str) -> dict[str, Any]:
         """The first labelled cells of the named columns, less those that are absent or empty."""
@@ -167,6 +191,7 @@ class Files:
         if schema.named:
             self._expect([name for name in schema.names if name not in schema.reasons])
         keep = list(map(self._spelled, keep))
+        schema = schema.also_missing(self.missing_values(schema.names))
         loaders = [Loader(reader, schema, target, keep) for reader in self._readers]
         total = sum(reader.size for reader in self._readers)
         start = finished = 0
@@ -175,6 +200,7 @@ class Files:
             for loaded in map_ahead(loader.load, reader.pieces(loader.wanted), len(loader.wanted)):
                 batch = loaded.batch
                 unlabelled += loaded.unlabelled
+                self.note(*loaded.notices)
                 if len(batch):
                     yield replace(batch, start=start), loaded.kept
                 start += len(batch)

@@ -13,6 +13,8 @@ def schema_state(schema: Schema) -> Stored:
             "kind": kind.value,
             "left_out": schema.reasons.get(name),
             "missing_values": list(schema.missing_values.get(name, ())),
+            "declared": name in schema.declared,
+            "blank": name in schema.blank,
         }
         for name, kind in zip(schema.names, schema.kinds, strict=True)
     ]
@@ -21,15 +23,17 @@ def schema_state(schema: Schema) -> Stored:
 
 def upgraded_columns(columns: list[Stored]) -> list[Stored]:
     """Return the columns of a file of format 1 or 2, with the keys that they lack filled in."""
-    return [{"missing_values": []} | column for column in columns]
+    return [
+        {"missing_values": [], "declared": False, "blank": False} | column for column in columns
+    ]
 
 
 def restore_schema(state: State) -> Schema:
     kinds: dict[str, Kind] = {}
     reasons: dict[str, str] = {}
     missing_values: dict[str, tuple[MissingValue, ...]] = {}
-    for column in state.parts("columns"):
-        name = column.value("name", str)
+    columns = {column.value("name", str): column for column in state.parts("columns")}
+    for name, column in columns.items():
         kinds[name] = Kind(column.value("kind", str))
         if "left_out" in column:
             reasons[name] = column.value("left_out", str)
@@ -43,4 +47,6 @@ def restore_schema(state: State) -> Schema:
         reasons=reasons,
         target=state.value("target", str, type(None)),
         missing_values=missing_values,
+        declared=frozenset(name for name in columns if columns[name].value("declared", bool)),
+        blank=frozenset(name for name in columns if columns[name].value("blank", bool)),
     )

@@ -1,26 +1,38 @@
-"""Deciding how each column is modelled. Arrays, frames and files share these rules."""
+"""Deciding how each column is modelled. Arrays, frames, files and Dask share these rules.
 
-import operator
+`judge_start` gives the verdicts that a column's type or any few of its cells can prove. All others
+come from `judge_census`, so no kind depends on the order of the rows.
+"""
+
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from posteriori.tables.batch import Array
-from posteriori.tables.factors import Coded, factorise
-from posteriori.tables.identifiers import ENOUGH as ENOUGH
-from posteriori.tables.identifiers import NEARLY_ALL, Name, is_serial, is_subject, read_name
-from posteriori.tables.lookalikes import fold as fold
-from posteriori.tables.numbers import as_array, holds_numbers, take
-from posteriori.tables.schema import Kind, Schema
+from posteriori.tables.census import Census, take_census
+from posteriori.tables.factors import Coded
+from posteriori.tables.gaps import as_missing_value
+from posteriori.tables.identifiers import (
+    ENOUGH,
+    EXACT_FLOATS,
+    are_row_numbers,
+    names_a_code,
+    names_an_index,
+)
+from posteriori.tables.lookalikes import fold
+from posteriori.tables.numbers import REAL_TYPES, as_array, holds_numbers
+from posteriori.tables.quantities import are_measurements
+from posteriori.tables.schema import Kind, MissingValue, Schema
 from posteriori.tables.spelling import PLAIN, Notation, quoted
 from posteriori.tables.vectors import first_cell
 from posteriori.tables.words import rough_length
 
-SAMPLE_CELLS = 10_000
-_PROSE_WORDS = 4
+START_CELLS = 2000  # Enough to show a tie among whole numbers that range over a million.
+_NEARLY_ALL = 0.9  # Leaves room for namesakes among names, and for remarks among dates.
+_PROSE_WORDS = 2.5  # On average. People's names have two words, and titles three or more.
+_MOST_PHRASES = 200  # A form offers no more answers than this, so more are free text.
 _CONTAINERS = (list, tuple, set, dict, np.ndarray)
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -30,29 +42,165 @@ _DAY = (
 )
 _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d(:?\d\d)?)?"
 _DATE = re.compile(rf"({_DAY})([t, ]+{_TIME})?|(?=.*:.*:){_TIME}", re.IGNORECASE)
-# A quantity in a notation that is not read: with a currency, a unit, brackets or the other mark.
-_SIGN = r"[$£¥\u20a0-\u20c0]"
-_CURRENCY = (
-    rf"[A-Z]{{0,2}}{_SIGN}|USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|BRL|SEK|NOK|DKK|ZAR|Rs\.?|kr\.?"
-)
-_DRESSED = re.compile(
-    rf"[-+(']?({_CURRENCY})?\s?-?(\d{{1,3}}([., ]\d{{3}})+|\d+)(?P<fraction>[.,]\d+)?"
-    rf"(\s?([%)-]|{_SIGN})|(?P<unit>\s?(?!(st|nd|rd|th)$)(°|(°\s?)?[^\W\d]{{1,5}})(/\w{{1,4}})?))?"
-)
-# The open end of a scale of counts, such as 3+, >4 or "5 or more".
-_OPEN_END = re.compile(
-    r"[<>≤≥]=? ?\d+|\d+ ?(\+|plus|(or |and )?(more|over|less|fewer))", re.IGNORECASE
-)
 
-Verdict = tuple[Kind, str]  # A kind and, for an ignored column, the reason.
-_NUMERIC, _CATEGORICAL = (Kind.NUMERIC, ""), (Kind.CATEGORICAL, "")
-IDENTIFIER, _DATES = (Kind.IGNORED, "an identifier"), (Kind.IGNORED, "dates or times")
-_NESTED = (Kind.IGNORED, "nested values")
-EMPTY = (Kind.IGNORED, "empty")
-SUBJECT = (
+
+class Verdict(NamedTuple):
+    """A column's kind and, if it is ignored, the reason."""
+
+    kind: Kind
+    reason: str = ""
+
+
+NUMERIC = Verdict(Kind.NUMERIC)
+CATEGORICAL = Verdict(Kind.CATEGORICAL)
+TEXT = Verdict(Kind.TEXT)
+EMPTY = Verdict(Kind.IGNORED, "empty")
+IDENTIFIER = Verdict(Kind.IGNORED, "an identifier")
+SUBJECT = Verdict(
     Kind.IGNORED,
     "an identifier of subjects with several rows; groups= or --group holds them out together",
 )
+_DATES = Verdict(Kind.IGNORED, "dates or times")
+_NESTED = Verdict(Kind.IGNORED, "nested values")
+
+
+def judge(column: Any, name: str | None) -> Verdict:
+    """Return the kind of a whole column, which has no `name` in an array."""
+    return judge_start(column, name) or judge_census(take_census(column), name)
+
+
+def judge_start(
+    column: Any, name: str | None, missing_values: Collection[MissingValue] = ()
+) -> Verdict | None:
+    """Return the kind of a column if its type or its first cells prove it, and otherwise None."""
+    if not isinstance(column, np.ndarray | Coded):
+        from posteriori.tables import arrow
+
+        column = arrow.plain(column)
+    if holds_numbers(column):
+        return NUMERIC if name is None or _starts_measured(column, name, missing_values) else None
+    dtype = type_name(column)
+    if dtype.startswith("bool"):
+        return CATEGORICAL
+    if dtype.startswith("dictionary"):
+        return None if name and names_a_code(name) else CATEGORICAL
+    if dtype.startswith(("date", "time", "duration", "month_day")):
+        return _DATES
+    if dtype.startswith(("list", "large_list", "fixed_size_list", "struct", "map", "extension")):
+        return _NESTED
+    if dtype == "object_":
+        first = first_cell(column)
+        if name and isinstance(first, _CONTAINERS):
+            return _NESTED
+        if isinstance(first, float) and REAL_TYPES.issuperset(map(type, column)):
+            return judge_start(column[:START_CELLS].astype(float), name, missing_values)
+    return None
+
+
+def judge_census(
+    census: Census,
+    name: str | None,
+    notation: Notation = PLAIN,
+    missing_values: Collection[MissingValue] = (),
+) -> Verdict:
+    """Return the kind of a column of numbers or text.
+
+    Text that is mostly numbers is numeric, so that reading it refuses the stray cell by name.
+    """
+    if census and all(isinstance(value, bool) for value in census):
+        return CATEGORICAL
+    numbers, words = _numbers_and_words(census, notation, missing_values)
+    if not numbers and not words:
+        return NUMERIC if name is None and not census else EMPTY
+    if not words and (name is None or any(number % 1 for number in numbers)):
+        return NUMERIC
+
+    n_cells = numbers.total() + words.total()
+    n_values = len(numbers) + len(words)
+    seldom_repeats = n_values >= _NEARLY_ALL * n_cells
+    is_index = name is not None and names_an_index(name)
+    is_code = name is not None and names_a_code(name)
+    if not words and not is_code:
+        return IDENTIFIER if is_index or are_row_numbers(numbers, n_cells) else NUMERIC
+    if (
+        sum(count for text, count in words.items() if _DATE.fullmatch(text))
+        >= _NEARLY_ALL * n_cells
+    ):
+        return _DATES
+    if not is_code and are_measurements(numbers, words, notation):
+        return NUMERIC
+    n_words = numbers.total() + sum(rough_length(text) * count for text, count in words.items())
+    if n_words >= _PROSE_WORDS * n_cells and n_values > min(n_cells / 2, _MOST_PHRASES):
+        return TEXT
+    if seldom_repeats and n_cells >= (2 if is_code or is_index else ENOUGH):
+        return IDENTIFIER
+    if not words and are_row_numbers(numbers, n_cells):  # Long ones, which floats ran together.
+        return IDENTIFIER
+    return CATEGORICAL
+
+
+def _starts_measured(column: Any, name: str, missing_values: Collection[MissingValue]) -> bool:
+    """Return whether the first numbers rule out codes and row numbers, by a fraction or a tie."""
+    values = as_array(column[:START_CELLS])
+    values = values[np.isfinite(values)]
+    if missing_values:
+        values = values[~np.isin(values, [v for v in missing_values if not isinstance(v, str)])]
+    if values.dtype.kind == "f" and (values != np.floor(values)).any():
+        return True
+    if not len(values) or names_a_code(name) or names_an_index(name):
+        return False
+    ordered = np.sort(values)
+    return abs(float(ordered[0])) < EXACT_FLOATS and bool((ordered[1:] == ordered[:-1]).any())
+
+
+def _numbers_and_words(
+    census: Census, notation: Notation, missing_values: Collection[MissingValue]
+) -> tuple[Census, Census]:
+    """Return the counts of the values that read as numbers, and of the others. Gaps are neither."""
+    gaps = set(map(as_missing_value, missing_values))
+    numbers: Census = Counter()
+    words: Census = Counter()
+    for value, count in census.items():
+        if gaps and as_missing_value(value) in gaps:
+            continue
+        number = notation.read(value) if isinstance(value, str) else value
+        if number is None:
+            words[value.strip()] += count
+        elif number == number:  # NaN stands for a missing cell.
+            numbers[number] += count
+    return numbers, words
+
+
+def type_name(column: Any) -> str:
+    """NumPy's or Arrow's name for the column's type."""
+    if isinstance(column, Coded):
+        return "dictionary"
+    if isinstance(column, np.ndarray):
+        return str(column.dtype.type.__name__)
+    return str(column.type)
+
+
+def build_schema(
+    names: Sequence[str],
+    verdicts: Sequence[tuple[Kind, str]],
+    named: bool,
+    target: str | None = None,
+) -> Schema:
+    """Return the schema with these verdicts, unless they leave no column."""
+    reasons = {name: reason for name, (_, reason) in zip(names, verdicts, strict=True) if reason}
+    schema = Schema(tuple(names), tuple(kind for kind, _ in verdicts), named, reasons, target)
+    check_something_is_left(schema)
+    return schema
+
+
+def check_something_is_left(schema: Schema) -> None:
+    if len(schema.reasons) == len(schema.names):
+        first_few = list(schema.reasons.items())[:5]
+        listed = "".join(f" {quoted(name)}: {why}." for name, why in first_few)
+        raise ValueError(
+            f"No column is left to learn from.{listed} To use a column that was left out, "
+            "declare it numeric, categorical or text."
+        )
 
 
 def find_column(wanted: Any, names: Sequence[str]) -> int:
@@ -75,166 +223,3 @@ def find_column(wanted: Any, names: Sequence[str]) -> int:
     else:
         hint = f"The columns are {', '.join(map(quoted, names[:12]))}{', ..' * (len(names) > 12)}."
     raise ValueError(f"There is no column {quoted(wanted)}. {hint}")
-
-
-def declared_kinds(
-    names: Sequence[str], categorical: Any, text: Any, ignore: Any
-) -> dict[int, Verdict]:
-    """The kinds a user asked for, by position. Each argument is None, a column or several."""
-    declared: dict[int, Verdict] = {}
-    for kind, given in ((Kind.CATEGORICAL, categorical), (Kind.TEXT, text), (Kind.IGNORED, ignore)):
-        if given is None:
-            continue
-        several = isinstance(given, Iterable) and not isinstance(given, str)
-        for wanted in given if several else [given]:
-            position = find_column(wanted, names)
-            earlier, _ = declared.setdefault(position, (kind, "as asked" * (kind is Kind.IGNORED)))
-            if earlier is not kind:
-                raise ValueError(
-                    f"Column {quoted(names[position])} cannot be both {earlier} and {kind}."
-                )
-    return declared
-
-
-def build_schema(
-    names: Sequence[str], verdicts: Sequence[Verdict], named: bool, target: str | None = None
-) -> Schema:
-    reasons = {name: reason for name, (_, reason) in zip(names, verdicts, strict=True) if reason}
-    if len(reasons) == len(names):
-        listed = "".join(f" {quoted(name)}: {why}." for name, why in list(reasons.items())[:5])
-        raise ValueError(
-            f"No column is left to learn from.{listed} To use a column that was left out, "
-            "declare it categorical or text."
-        )
-    return Schema(tuple(names), tuple(kind for kind, _ in verdicts), named, reasons, target)
-
-
-def type_name(column: Any) -> str:
-    """NumPy's or Arrow's name for the column's type."""
-    if isinstance(column, Coded):
-        return "dictionary"
-    if isinstance(column, np.ndarray):
-        return str(column.dtype.type.__name__)
-    return str(column.type)
-
-
-def judge(column: Any, name: str | None, notation: Notation = PLAIN) -> Verdict:
-    """The kind of a column, which has no `name` in an array.
-
-    Text that is nearly all numbers counts as numeric, so that reading it refuses the stray cell.
-    """
-    if not isinstance(column, np.ndarray | Coded):
-        from posteriori.tables import arrow
-
-        column = arrow.plain(column)
-    if holds_numbers(column):
-        return _judge_numbers(column, name)
-    spelled = type_name(column)
-    if spelled.startswith("bool"):
-        return _CATEGORICAL
-    if spelled.startswith(("date", "time", "duration", "month_day")):
-        return _DATES
-    if spelled.startswith(("list", "large_list", "fixed_size_list", "struct", "map", "extension")):
-        return _NESTED
-    if name and spelled == "object_" and isinstance(first_cell(column), _CONTAINERS):
-        return _NESTED
-    is_coded = spelled.startswith("dictionary")
-    if is_coded and not (name and read_name(name) in (Name.SUBJECT, Name.SUBJECT_ID)):
-        return _CATEGORICAL
-    step = -(-len(column) // SAMPLE_CELLS) or 1
-    codes, levels = factorise(take(column, np.arange(0, len(column), step)) if step > 1 else column)
-    if step > 1 and (codes >= 0).sum() < ENOUGH:
-        codes, levels = factorise(column)
-    codes = codes[codes >= 0]
-    if not len(codes):
-        return _CATEGORICAL if is_coded else EMPTY if name is not None else _NUMERIC
-    if levels.dtype.kind == "b":
-        return _CATEGORICAL
-    if isinstance(levels[0], str):
-        verdict = _judge_text(codes, levels, name, notation)
-    else:
-        verdict = _judge_numbers(
-            levels.astype(float if levels.dtype == object else levels.dtype)[codes], name
-        )
-    return _CATEGORICAL if is_coded and verdict not in (SUBJECT, IDENTIFIER) else verdict
-
-
-def _judge_numbers(column: Any, name: str | None) -> Verdict:
-    if name is None:
-        return _NUMERIC
-    hint = read_name(name)
-    if hint is Name.NOTHING and not _may_be_serial(as_array(column[: 2 * ENOUGH]).tolist()):
-        return _NUMERIC
-    values = as_array(column[:SAMPLE_CELLS])
-    values = values[np.isfinite(values)]
-    if not len(values) or (values != np.floor(values)).any():
-        return _NUMERIC
-    if is_serial(values, hint):
-        return IDENTIFIER
-    if is_subject(hint, len(np.unique(values)), len(values)):
-        return SUBJECT
-    return _CATEGORICAL if hint in (Name.ID, Name.SUBJECT_ID) else _NUMERIC
-
-
-def _may_be_serial(first: list[float]) -> bool:
-    """A quick look at the first cells, which clears nearly every measurement."""
-    rises = sum(map(operator.lt, first, first[1:]))
-    falls = sum(map(operator.gt, first, first[1:]))
-    return max(rises, falls) >= 0.8 * len(first) or any(abs(each) >= 2**53 for each in first[:1])
-
-
-def _judge_text(codes: Array, levels: Array, name: str | None, notation: Notation) -> Verdict:
-    numbers = [notation.read(level) for level in levels]
-    cells: Counter[str] = Counter()
-    for level, number, count in zip(levels, numbers, np.bincount(codes).tolist(), strict=False):
-        if count and number == number:  # NaN stands for a missing cell.
-            cells[level.strip()] += count
-    total = cells.total()
-    if not total:
-        return EMPTY
-
-    def share(test: Callable[[str], Any]) -> float:
-        return sum(count for cell, count in cells.items() if test(cell)) / total
-
-    if None not in numbers:
-        return _judge_numbers(np.array(numbers)[codes], name)
-    if share(_DATE.fullmatch) >= NEARLY_ALL:
-        return _DATES
-    distinct, hint = len(cells) / total, read_name(name) if name else Name.NOTHING
-    if hint in (Name.ROW, Name.ID, Name.SUBJECT_ID) and distinct >= NEARLY_ALL:
-        return IDENTIFIER
-    words = {cell for cell, number in zip(levels, numbers, strict=True) if number is None}
-    if len(cells) < ENOUGH and all(_OPEN_END.fullmatch(word.strip()) for word in words):
-        return _CATEGORICAL
-    quantities = _quantities(cells, {word.strip() for word in words})
-    numeric = share(quantities.__contains__)
-    # Codes such as 2, 3, 4 and "many" are categories; decimals or many values are measurements.
-    measured = len(quantities) >= 0.8 * len(cells) or any(notation.decimal in q for q in quantities)
-    is_code = hint in (Name.ID, Name.SUBJECT, Name.SUBJECT_ID)
-    if not is_code and (numeric >= NEARLY_ALL or (numeric > 0.5 and measured)):
-        return _NUMERIC
-    length = sum(rough_length(cell) * count for cell, count in cells.items()) / total
-    if length >= _PROSE_WORDS and (distinct > 0.5 or len(cells) > 200):
-        return Kind.TEXT, ""
-    if total >= ENOUGH and distinct >= NEARLY_ALL:
-        return IDENTIFIER
-    is_topic = hint is Name.SUBJECT and share(re.compile(r"\d").search) < NEARLY_ALL
-    return SUBJECT if is_subject(hint, len(cells), total) and not is_topic else _CATEGORICAL
-
-
-def _quantities(cells: Counter[str], words: set[str]) -> set[str]:
-    """The cells that are numbers, bare or dressed. `words` are those that are not bare.
-
-    A few values with units ("1 year", "2 years") are categories; many are measurements. Letters
-    that touch the digits are a unit only if they are the usual ones, unlike a seat's in 12A.
-    """
-    dressed = {cell: found for cell in words & cells.keys() if (found := _DRESSED.fullmatch(cell))}
-    units = Counter(found["unit"] for found in dressed.values() if found["unit"])
-    usual = max(sorted(units), key=units.__getitem__, default=None)
-    fractions = sum(bool(found["fraction"]) for found in dressed.values())
-    varied = len(cells) >= ENOUGH or fractions > max(cells.total() / 2, 4)
-    return (cells.keys() - words) | {
-        cell
-        for cell, found in dressed.items()
-        if not (unit := found["unit"]) or (varied and (unit == usual or unit[0].isspace()))
-    }

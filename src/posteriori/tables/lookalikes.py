@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 from unicodedata import normalize
 
 _ENDING = re.compile(r"(?<=[^.])\.+$")
 _WHOLE = re.compile(r"([-+]?\d+)\.0+")
+_TRUTH = re.compile("(?i:true|false)")
+_TRUTH_OR_WHOLE = re.compile(rf"{_TRUTH.pattern}|-?\d+(\.0+)?")
 
 
 def fold(name: str) -> str:
@@ -33,19 +35,36 @@ def alike(values: Iterable[Any]) -> list[list[str]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def strays(counts: Mapping[Any, int]) -> dict[str, str]:
-    """From each rare spelling of a label to the usual one, given each label's number of rows.
+def usual_spellings(
+    counts: Mapping[Any, int], known: Container[Any] = (), *, is_label: bool, as_typed: bool
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Return two mappings to the usual spelling: from forms of one value, and from rare strays.
 
-    Rare is at most 1 row in 100, or up to 3 rows and at most 1 in 10. Where two spellings are
-    common, spelling evidently matters, and even a rare third one is left alone.
+    Programs write one truth value as TRUE or True, and one code as 1 or 1.0. Those are always
+    joined, except that labels keep their digits. Any other spelling is joined only if it is rare,
+    and never in a column that is taken `as_typed`, or if just one value would be left. `counts`
+    gives each value's rows, and the `known` values stay as they are.
 
-    >>> strays({"Adelie": 150, "ADELIE": 1, "AA": 900, "Aa": 95, "aa": 3})
-    {'ADELIE': 'Adelie'}
+    >>> counts = {"Adelie": 150, "ADELIE": 1, "AA": 900, "Aa": 95, "aa": 3, "1": 9, "1.0": 8}
+    >>> usual_spellings(counts, is_label=False, as_typed=False)
+    ({'1.0': '1'}, {'ADELIE': 'Adelie'})
     """
-    found: dict[str, str] = {}
+    forms: dict[str, str] = {}
+    strays: dict[str, str] = {}
     for group in alike(counts):
-        *others, usual = sorted(group, key=counts.__getitem__)
-        most = max(counts[usual] // 100, min(counts[usual] // 10, 3))
-        if counts[others[-1]] <= most:
-            found |= dict.fromkeys(others, usual)
-    return found
+        usual = max(group, key=lambda text: (text in known, counts[text]))
+        others = [text for text in group if text != usual]
+        new = dict.fromkeys((text for text in others if text not in known), usual)
+        if all(map((_TRUTH if is_label else _TRUTH_OR_WHOLE).fullmatch, group)):
+            forms |= new
+        # Where two spellings are common, spelling evidently matters, and a rare third one stays.
+        elif not as_typed and all(_is_rare(counts[text], counts[usual]) for text in others):
+            strays |= new
+    if len(counts) - len(forms) - len(strays) < 2:
+        return forms, {}
+    return forms, strays
+
+
+def _is_rare(n_rows: int, n_usual_rows: int) -> bool:
+    """Return whether these are at most 1 row in 100, or up to 3 rows and at most 1 in 10."""
+    return 100 * n_rows <= n_usual_rows or (n_rows <= 3 and 10 * n_rows <= n_usual_rows)

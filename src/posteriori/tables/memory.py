@@ -1,7 +1,9 @@
 """Tables in memory: arrays, nested lists, sparse matrices, data frames and records."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,17 +11,27 @@ import numpy as np
 
 from posteriori.tables.batch import Bag, Batch, Categories, Numbers
 from posteriori.tables.columns import read_categories, read_text
+from posteriori.tables.declarations import declared_gaps, declared_kinds
 from posteriori.tables.factors import count_own_codes
 from posteriori.tables.gaps import blank_numbers
 from posteriori.tables.inputs import Texts, as_table
-from posteriori.tables.kinds import EMPTY, Verdict, build_schema, declared_kinds, judge, type_name
+from posteriori.tables.kinds import (
+    CATEGORICAL,
+    EMPTY,
+    NUMERIC,
+    Verdict,
+    build_schema,
+    judge_census,
+    judge_start,
+    type_name,
+)
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.labels import encode_labels, read_groups, read_weights
-from posteriori.tables.limits import MAX_COLUMNS
+from posteriori.tables.limits import MAX_COLUMNS, check_columns
 from posteriori.tables.numbers import REAL_TYPES, Columns, Sparse, holds_numbers, read_numbers
 from posteriori.tables.records import is_records
-from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.spelling import PLAIN
+from posteriori.tables.schema import Kind, MissingValue, Schema, element_names
+from posteriori.tables.spelling import PLAIN, NumberError, quoted
 from posteriori.tables.table import SparseTable, Table
 from posteriori.tables.vectors import Unpacked, vector_length
 
@@ -33,45 +45,67 @@ _JOINED_CELLS = 2**21  # Separate columns are joined at once up to this size, an
 def infer_schema(
     X: Any,
     *,
+    numeric: Any = None,
     categorical: Any = None,
     text: Any = None,
     ignore: Any = None,
+    missing_values: Any = None,
     every: Kind | None = None,
 ) -> Schema:
     """The names and kinds of the columns of X, of shape (rows, columns).
 
-    `categorical`, `text` and `ignore` each take a name, a position or a list of them. `every`
-    gives one kind to all other columns; without it, their kinds come from the data.
+    `numeric`, `categorical`, `text` and `ignore` each take a name, a position or a list of them.
+    `every` gives one kind to all other columns; without it, their kinds come from the data.
+    `missing_values` is a list for all columns, or a mapping from columns to lists.
 
     >>> infer_schema([[1.5, "red"], [2.5, "blue"]]).names_of(Kind.CATEGORICAL)
     ('x1',)
     >>> infer_schema([{"size": None}, {"at": [0.5, 2], "size": 3}]).names_of(Kind.NUMERIC)
     ('size', 'at[0]', 'at[1]')
     """
-    undeclared = categorical is None and text is None and ignore is None
+    undeclared = all(each is None for each in (numeric, categorical, text, ignore, missing_values))
     if undeclared and _is_plain(X):
         return _uniform(X.shape[1], every or Kind.NUMERIC)
     table = as_table(X, lone_text=every is None)
-    named, width = _is_named(table), table.shape[1]
     if isinstance(table, Texts):
         every = Kind.TEXT
     elif table.header is None and every is None and table.block() is not None:
         is_truth = table.data.dtype.kind == "b" and not isinstance(table, SparseTable)
         every = Kind.CATEGORICAL if is_truth else Kind.NUMERIC
-    if every and undeclared and not named:
-        return _uniform(width, every)
-    given = _names(table) if named else _uniform(width, Kind.NUMERIC).names
-    declared = {given[j]: v for j, v in declared_kinds(given, categorical, text, ignore).items()}
-    table = _unpacked(table, declared)
-    names = _names(table) if named else given
-    if isinstance(table, Unpacked):
-        elements = (names[j] for span in table.matrices for j in span)
-        declared |= dict.fromkeys(elements, (every or Kind.NUMERIC, ""))
-    verdicts = [
-        declared.get(name) or ((every, "") if every else _judge(table, j, name if named else None))
-        for j, name in enumerate(names)
-    ]
-    return build_schema(names, verdicts, named)
+    header = column_names(table.header)
+    if every and undeclared and not header:
+        return _uniform(table.shape[1], every)
+
+    names = header or _uniform(table.shape[1], Kind.NUMERIC).names
+    _check_distinct(names)
+    declared = declared_kinds(
+        names, numeric=numeric, categorical=categorical, text=text, ignore=ignore
+    )
+    gaps = declared_gaps(names, missing_values)
+    verdicts: dict[str, Verdict] = {}
+    blank = set()
+    for j, name in enumerate(names):
+        may_be_vector = header and declared.get(name, NUMERIC) == NUMERIC
+        if may_be_vector and (length := vector_length(table.column(j))):
+            check_columns(len(names) + length)
+            elements = element_names(name, length)
+            _check_distinct([*names, *elements])
+            verdicts |= dict.fromkeys(elements, Verdict(every or Kind.NUMERIC))
+            gaps |= dict.fromkeys(elements if name in gaps else (), gaps.get(name, ()))
+        elif name in declared:
+            verdicts[name] = declared[name]
+        elif every:
+            verdicts[name] = Verdict(every)
+        else:
+            verdicts[name] = _judge(table, j, name if header else None, gaps.get(name, ()))
+        # Later batches may fill an empty column, and levels can hold whatever they bring.
+        if verdicts.get(name) == EMPTY and holds_numbers(table.column(j)):
+            verdicts[name] = NUMERIC
+            blank.add(name)
+        elif verdicts.get(name) == EMPTY:
+            verdicts[name] = CATEGORICAL
+    schema = build_schema(list(verdicts), list(verdicts.values()), named=bool(header))
+    return replace(schema.also_missing(gaps), declared=frozenset(declared), blank=frozenset(blank))
 
 
 def read_batch(
@@ -101,7 +135,7 @@ def read_batch(
         table = _fitted(X, schema)
         rows = table.rows() if table.shape[0] <= _FEW_ROWS else None
         try:
-            numeric = _numbers(table, schema, rows)
+            numeric = _numbers(table, schema, rows, is_labelled=y is not None)
             categories = _categories(table, schema, rows, known)
         except TypeError as error:
             raise TypeError(f"{error}.{_ONE_ROW * isinstance(X, dict)}") from None
@@ -124,15 +158,38 @@ def read_batch(
     return Batch(numeric, categories, text, labels, weights, 0, keys)
 
 
+def column_names(header: Sequence[Any] | None) -> tuple[str, ...] | None:
+    """Return a table's names as text. The 0, 1, 2, ... of pandas' default are no names."""
+    if header is None or list(header) == list(range(len(header))):
+        return None
+    return tuple(map(str, header))
+
+
 def names_match(X: Any, schema: Schema) -> bool:
-    """Whether X has the schema's column names in their order, or is read without need of them."""
+    """Whether X has the schema's column names in their order, or is read without need of them.
+
+    Names that are not text, which scikit-learn does not check, raise `ValueError` if they differ.
+    """
     if is_records(X) or (isinstance(X, list) and not schema.named):
         return True
     if not hasattr(type(X), "columns"):
         return schema.kinds == (Kind.TEXT,) and len(getattr(X, "shape", ())) < 2
     header = X.column_names if hasattr(type(X), "column_names") else X.columns
-    names = tuple(header.tolist() if hasattr(header, "tolist") else header)
-    return schema.named and (names == schema.names or names == schema.packed(names))
+    header = tuple(header.tolist() if hasattr(header, "tolist") else header)
+    if schema.named and header == schema.names:
+        return True
+    names = tuple(map(str, header))
+    fitted = schema.packed(names) if schema.named else tuple(map(str, range(len(schema.names))))
+    if names == fitted:
+        return schema.named
+    is_reordered = set(names) == set(fitted)
+    is_renamed = schema.named and column_names(header) is not None
+    if names != header and (is_reordered or is_renamed):
+        raise ValueError(
+            "The feature names should match those that were passed during fit, in the same order. "
+            f"The model has {quoted(list(fitted))}, and X has {quoted(list(names))}."
+        )
+    return False
 
 
 def holds_only_numbers(X: Any) -> bool:
@@ -157,16 +214,10 @@ def _is_plain(X: Any) -> bool:
     )
 
 
-def _is_named(table: Table) -> bool:
-    return table.header is not None and all(isinstance(name, str) for name in table.header)
-
-
-def _names(table: Table) -> tuple[str, ...]:
-    names = tuple(map(str, table.header or ()))
+def _check_distinct(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
         raise ValueError(f"More than one column is called {repeated!r}. Rename or drop one.")
-    return names
 
 
 @lru_cache(maxsize=16)
@@ -174,21 +225,12 @@ def _uniform(width: int, kind: Kind) -> Schema:
     return Schema(tuple(f"x{j}" for j in range(width)), (kind,) * width, named=False)
 
 
-def _unpacked(table: Table, declared: Mapping[str, Verdict]) -> Table:
-    if not _is_named(table):
-        return table
-    lengths = {
-        name: length
-        for j, name in enumerate(table.header or ())
-        if name not in declared and (length := vector_length(table.column(j)))
-    }
-    return Unpacked(table, lengths) if lengths else table
-
-
-def _judge(table: Table, position: int, name: str | None) -> Verdict:
-    verdict = judge(table.column(position), name)
-    # Later batches may fill it, and levels can hold whatever they bring.
-    return (Kind.CATEGORICAL, "") if verdict == EMPTY else verdict
+def _judge(
+    table: Table, position: int, name: str | None, missing_values: Sequence[MissingValue]
+) -> Verdict:
+    return judge_start(table.column(position), name, missing_values) or judge_census(
+        table.census(position), name, PLAIN, missing_values
+    )
 
 
 def _fitted(X: Any, schema: Schema) -> Table:
@@ -205,7 +247,9 @@ def _fitted(X: Any, schema: Schema) -> Table:
     return table
 
 
-def _numbers(table: Table, schema: Schema, rows: Sequence[Sequence[Any]] | None) -> Numbers:
+def _numbers(
+    table: Table, schema: Schema, rows: Sequence[Sequence[Any]] | None, is_labelled: bool
+) -> Numbers:
     positions, (n_rows, width) = schema.positions(Kind.NUMERIC), table.shape
     if not positions:
         return np.empty((n_rows, 0))
@@ -221,12 +265,22 @@ def _numbers(table: Table, schema: Schema, rows: Sequence[Sequence[Any]] | None)
         for span, matrix in table.matrices.items():
             if tuple(span) == positions:
                 return matrix
-    columns = [
-        read_numbers(table.column(j), name, PLAIN, schema.missing_values.get(name, ()))
-        for j, name in zip(positions, schema.names_of(Kind.NUMERIC), strict=True)
-    ]
+    columns = [_number_column(table, schema, j, is_labelled) for j in positions]
     numbers = Columns(columns, range(n_rows))
     return np.asarray(numbers) if n_rows * len(positions) <= _JOINED_CELLS else numbers
+
+
+def _number_column(table: Table, schema: Schema, position: int, is_labelled: bool) -> Any:
+    name = schema.names[position]
+    missing_values = schema.missing_values.get(name, ())
+    note = warnings.warn if is_labelled else None
+    try:
+        return read_numbers(table.column(position), name, PLAIN, missing_values, note)
+    except NumberError:
+        if is_labelled or name not in schema.blank:
+            raise
+    warnings.warn(f"Column {quoted(name)} was empty in training, so it is skipped.", stacklevel=2)
+    return np.full(table.shape[0], np.nan)
 
 
 def _categories(

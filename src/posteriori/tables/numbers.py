@@ -1,6 +1,6 @@
 """Numeric columns, left where they are until a block of rows is wanted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from posteriori.tables.batch import Array
 from posteriori.tables.factors import Coded, factorise
 from posteriori.tables.gaps import blank_levels
 from posteriori.tables.schema import MissingValue
-from posteriori.tables.spelling import PLAIN, Notation, NumberError
+from posteriori.tables.spelling import PLAIN, Notation, NumberError, quoted
 
 # The types of cell that NumPy turns into the right float.
 REAL_TYPES = frozenset(
@@ -100,10 +100,12 @@ def read_numbers(
     name: str,
     notation: Notation = PLAIN,
     missing_values: Collection[MissingValue] = (),
+    note: Callable[[str], None] | None = None,
 ) -> Any:
-    """The column itself if it is numeric, else its cells as floats.
+    """Return the column itself if it is numeric, and otherwise its cells as floats.
 
-    Text raises `NumberError`, unless it is one of the `missing_values`.
+    Text raises `NumberError`, unless it is a number, one of the `missing_values`, or a value beyond
+    a detection limit. `note` is told about the last of these.
     """
     if holds_numbers(column):
         return _viewed(column)
@@ -114,10 +116,18 @@ def read_numbers(
         return column.astype(np.float64)
     codes, levels = blank_levels(*factorise(column), missing_values)
     values = [notation.read(cell) if isinstance(cell, str) else cell for cell in levels.tolist()]
+    words = [at for at, value in enumerate(values) if value is None]
+    for at in words:
+        values[at] = notation.read_limit(levels[at])
     wrong = np.array([value is None for value in values] + [False])[codes]
     if wrong.any():
         row = int(wrong.argmax())
         raise NumberError(name, row, levels[codes[row]])
+    if note and any(values[at] is not None for at in words):
+        note(
+            f"Column {quoted(name)} has values beyond a detection limit. One such as <0.5 is read "
+            "as half its limit, n.d. or <LOD as 0, and one such as >90 as its limit."
+        )
     return np.array([*values, None], dtype=np.float64)[codes]
 
 

@@ -9,19 +9,21 @@ import numpy as np
 
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.factors import Coded, factorise
-from posteriori.tables.identifiers import Name, read_name
 from posteriori.tables.inputs import Texts, as_table
 from posteriori.tables.kinds import IDENTIFIER, type_name
 from posteriori.tables.memory import read_batch
 from posteriori.tables.numbers import as_array, holds_numbers
 from posteriori.tables.records import is_records
 from posteriori.tables.schema import Kind, Schema
+from posteriori.tables.screening import screened
+from posteriori.tables.source import Stream
 from posteriori.tables.spelling import PLAIN, quoted
 from posteriori.tables.table import ColumnTable
 from posteriori.tables.vectors import first_cell, read_vectors
 
-# Leaving a column out cannot be undone, and the hours of a first day look like serial numbers.
-_TO_LEAVE_OUT = 100
+# Leaving a column out cannot be undone. The hours of a first day look like row numbers, and the
+# codes of several hundred stores take about this many rows to repeat.
+_TO_LEAVE_OUT = 200
 
 
 def revise(
@@ -52,19 +54,27 @@ def revise(
     # A few short messages would be called identifiers, and might leave no column at all.
     for name in schema.names_of(Kind.TEXT):
         joined[name] = gaps
-    found = _keeping(schema, infer(_table(joined, schema.named)), len(kept) + n_new)
-    if found == schema:
-        return schema, kept
-    numeric = set(found.names_of(Kind.NUMERIC))
-    for name, cells in old.items():
-        if name in numeric and cells.dtype == object:
-            old[name] = _without_words(name, cells)
-        elif name not in numeric and cells.ndim == 1:
-            old[name] = _objects(cells)
-    rows = read_batch(_table({name: old.get(name, gaps) for name in joined}, schema.named), found)
-    bags = dict(zip(schema.names_of(Kind.TEXT), kept.text, strict=True))
-    text = tuple(map(bags.get, found.names_of(Kind.TEXT), rows.text))
-    return found, replace(kept, numeric=rows.numeric, categorical=rows.categorical, text=text)
+    n_rows = len(kept) + n_new
+    found = _keeping(schema, infer(_table(joined, schema.named)), n_rows)
+
+    def reread(wanted: Schema) -> Batch:
+        """Return the kept rows under another schema."""
+        columns = {name: _as_kind(name, old.get(name, gaps), wanted) for name in joined}
+        rows = read_batch(_table(columns, schema.named), wanted)
+        bags = dict(zip(schema.names_of(Kind.TEXT), kept.text, strict=True))
+        text = tuple(map(bags.get, wanted.names_of(Kind.TEXT), rows.text))
+        return replace(kept, numeric=rows.numeric, categorical=rows.categorical, text=text)
+
+    if n_rows >= _TO_LEAVE_OUT and kept.labels is not None:
+        found = screened(found, lambda some: Stream.of(reread(some)))
+    return (schema, kept) if found == schema else (found, reread(found))
+
+
+def _as_kind(name: str, cells: Array, schema: Schema) -> Array:
+    """Return kept cells in a form that can be read as the kind that the schema gives them."""
+    if name in schema.names_of(Kind.NUMERIC):
+        return _without_words(name, cells) if cells.dtype == object else cells
+    return _objects(cells) if cells.ndim == 1 else cells
 
 
 def _columns_of(X: Any, schema: Schema) -> dict[str, Any]:
@@ -129,7 +139,7 @@ def _keeping(before: Schema, found: Schema, n_rows: int) -> Schema:
     for name, kind in zip(before.names, before.kinds, strict=True):
         is_final = kind in (Kind.IGNORED, Kind.TEXT) and kinds.get(name, Kind.TEXT) is not Kind.TEXT
         is_early = n_rows < _TO_LEAVE_OUT and found.reasons.get(name) == IDENTIFIER[1]
-        if is_final or (is_early and read_name(name) is Name.NOTHING):
+        if is_final or is_early:
             kinds[name] = kind
     reasons = {
         name: reason
@@ -142,12 +152,15 @@ def _keeping(before: Schema, found: Schema, n_rows: int) -> Schema:
         reasons=reasons,
         target=before.target,
         missing_values=found.missing_values | before.missing_values,
+        declared=found.declared | before.declared,
     )
 
 
 def _without_words(name: str, cells: Array) -> Array:
     """Refusing a row that was accepted earlier would refuse every later batch too."""
-    words = [isinstance(c, str) and PLAIN.read(c) is None for c in cells]
+    words = [
+        isinstance(c, str) and PLAIN.read(c) is None and PLAIN.read_limit(c) is None for c in cells
+    ]
     if any(words):
         warnings.warn(
             f"Column {quoted(name)} turns out to hold numbers, so earlier cells such as "

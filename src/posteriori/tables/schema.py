@@ -1,7 +1,7 @@
 """Which columns a table has, and how each is modelled."""
 
-from collections.abc import Container
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -32,6 +32,8 @@ class Schema:
     A column `v` of vectors is the numeric columns `v[0]`, `v[1]`, ...
     `missing_values` gives, for each column that has any, the finite numbers and the texts that
     mean a gap. They are missing cells in every batch that is read by this schema.
+    `declared` has the columns whose kind the user gave, and `blank` the numeric ones that had no
+    value when their kind was judged.
     """
 
     names: tuple[str, ...]
@@ -40,6 +42,27 @@ class Schema:
     reasons: dict[str, str] = field(default_factory=dict, compare=False)
     target: str | None = field(default=None, compare=False)
     missing_values: dict[str, tuple[MissingValue, ...]] = field(default_factory=dict, compare=False)
+    declared: frozenset[str] = field(default=frozenset(), compare=False)
+    blank: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def leaving_out(self, reasons: Mapping[str, str]) -> "Schema":
+        """The schema with these columns ignored, each for its reason."""
+        pairs = zip(self.names, self.kinds, strict=True)
+        kinds = tuple(Kind.IGNORED if name in reasons else kind for name, kind in pairs)
+        return replace(self, kinds=kinds, reasons={**self.reasons, **reasons})
+
+    def also_missing(self, more: Mapping[str, Sequence[MissingValue]]) -> "Schema":
+        """The schema with further missing values for some of its columns."""
+        missing_values = dict(self.missing_values)
+        for name in filter(self.name_set.__contains__, more):
+            missing_values[name] = tuple(
+                dict.fromkeys([*missing_values.get(name, ()), *more[name]])
+            )
+        return (
+            self
+            if missing_values == self.missing_values
+            else replace(self, missing_values=missing_values)
+        )
 
     def positions(self, kind: Kind) -> tuple[int, ...]:
         return self._positions[kind]

@@ -12,6 +12,10 @@ ERRORS = frozenset(
 MISSING = ERRORS | {"", "na", "n/a", "<na>", "nan", "null", "\\n", "?"}
 MISSING_NUMBER = MISSING | {"none", "missing", "n.a.", "-", "--", ".", "\u2013", "\u2014"}
 _VARIANTS = str.maketrans("\u2212\uff0d\uff0b\uff0e", "--+.")  # The minus sign, and full widths.
+_BOUND = re.compile(r"(?P<sign>[<≤>≥])=?(?P<limit>.+)")
+_UNDETECTED = re.compile(
+    r"(<|below) ?(l?lo[dq]|m?dl|rl)|b(dl|l[dq]|ql)|n\.? ?d\.?|(not |non-?|un)detect(ed)?"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,21 @@ class Notation:
         if not self._pattern.fullmatch(text):
             return None
         return float(text.translate(self._to_python))
+
+    def read_limit(self, text: str) -> float | None:
+        """The number that stands for a value beyond a detection limit, or None for other text.
+
+        >>> [PLAIN.read_limit(text) for text in ("<0.5", "n.d.", "> 90", "low")]
+        [0.25, 0.0, 90.0, None]
+        """
+        text = text.strip().lower()
+        if _UNDETECTED.fullmatch(text):
+            return 0.0
+        bound = _BOUND.fullmatch(text)
+        limit = self.read(bound["limit"]) if bound else None
+        if bound is None or limit is None or not math.isfinite(limit):
+            return None
+        return limit / 2 if bound["sign"] in "<≤" and limit > 0 else limit
 
     @cached_property
     def _separators(self) -> str:
@@ -67,7 +86,7 @@ class NumberError(CellError):
     def __init__(self, column: str, row: int, cell: str) -> None:
         self.cell = cell
         self.other_mark = any(Notation(mark, True).read(cell) is not None for mark in ".,")
-        mend = "Correct or empty the cell, drop the column, or give it a categorical type."
+        mend = "Correct the cell, drop the column or, if it means a gap, list it in missing_values."
         if self.other_mark:
             mend = "Write it with a decimal point and no thousands separator."
         super().__init__(column, row, f"{quoted(cell)} is not a number. {mend}")

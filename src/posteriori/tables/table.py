@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from posteriori.tables.census import Census, take_census
 from posteriori.tables.numbers import Sparse
 
 
@@ -17,6 +18,9 @@ class Table:
 
     def column(self, position: int) -> Any:
         return self.data[:, position]
+
+    def census(self, position: int) -> Census:
+        return take_census(self.column(position))
 
     def block(self) -> Any:
         """Every column as `Numbers`, if that takes no copy; else None."""

@@ -1,5 +1,7 @@
 """Fitting a model to a source, and merging two."""
 
+from dataclasses import replace
+
 from posteriori.model.blocks.base import listing
 from posteriori.model.model import Model
 from posteriori.model.rule import DecisionRule
@@ -34,6 +36,7 @@ def merge(first: Model, second: Model) -> Model:
     """One model of both models' rows. Raises `ValueError` naming what differs between them."""
     if difference := _difference(first, second):
         raise ValueError(f"The models cannot be merged: {difference}.")
+    first = replace(first, schema=first.schema.also_missing(second.schema.missing_values))
     return merge_tuned(first, second) if isinstance(first.specification, Search) else first + second
 
 

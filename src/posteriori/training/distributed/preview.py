@@ -1,85 +1,81 @@
-"""Judging the kinds of a Dask collection's columns, on a worker.
+"""Judging the kinds of a Dask collection's columns, by the rules for a table in memory.
 
-As in memory, numbers are judged on their first cells, and other columns on cells from all over.
+The first rows settle most columns. The values of the others are counted over all the partitions.
 """
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
-from posteriori.tables.kinds import ENOUGH, SAMPLE_CELLS
+from posteriori.tables.census import Census, add_censuses, take_census
+from posteriori.tables.inputs import as_table
+from posteriori.tables.kinds import START_CELLS, judge_start
+from posteriori.tables.memory import column_names
+from posteriori.tables.table import ColumnTable, Table
 from posteriori.training.distributed.partitions import Partitions, blank_row, is_array
-from posteriori.training.distributed.tree import STRIDE, as_tree, shared, task
+from posteriori.training.distributed.tree import as_tree, task
 from posteriori.training.passes import NOTHING_TO_LEARN
 
 T = TypeVar("T")
-Cells = list[Any]  # A pandas series for each column, indexed by the cells' positions.
+
+
+class _Preview(ColumnTable):
+    """The first rows of a collection, with the censuses of some whole columns, by position."""
+
+    def __init__(self, head: Table, censuses: dict[int, Census]) -> None:
+        columns = [head.column(j) for j in range(head.shape[1])]
+        super().__init__(head.header, head.shape[0], columns)
+        self._censuses = censuses
+
+    def census(self, position: int) -> Census:
+        if position in self._censuses:
+            return self._censuses[position]
+        return super().census(position)
 
 
 def judge_preview(judge: Callable[[Any], T], X: Any) -> T:
-    """`judge` of a table that holds up to `SAMPLE_CELLS` cells of each column."""
+    """Return `judge` of a table that stands for the collection. No row leaves the workers."""
     blank = blank_row(X)
     if is_array(X) and X.dtype.kind not in "OUT":
         return judge(blank)
     blocks = Partitions(X).blocks
-    types = [X.dtype] * blank.size if is_array(X) or X.ndim == 1 else list(X.dtypes)
-    work = shared(partial(_judge, judge, blank, types))
-    # Where no column is text, one partition with enough rows spares a pass over the rest.
-    attempts = [] if any(map(_is_text, types)) else [(blocks[:1], ENOUGH)]
-    for chosen, least in (*attempts, (blocks, 1)):
-        leaves = [task(_draw, block, number * STRIDE) for number, block in enumerate(chosen)]
-        if (verdict := work(as_tree(_join, leaves), least).compute()) is not None:
-            return cast(T, verdict)
+    for block in blocks:
+        head = task(_head, block)
+        doubtful = task(_doubtful_positions, head).compute()
+        if doubtful is None:
+            continue
+        censuses = {}
+        if doubtful:
+            censuses = as_tree(_add, [task(partial(_count, doubtful), each) for each in blocks])
+        return cast(T, task(partial(_judge, judge), head, censuses).compute())
     raise ValueError(NOTHING_TO_LEARN)
 
 
-def _is_text(dtype: Any) -> bool:
-    return dtype.kind in "OUT" and dtype.name != "category"
+def _head(block: Any) -> Any:
+    return getattr(block, "iloc", block)[:START_CELLS].copy()
 
 
-def _draw(block: Any, start: int) -> Cells | None:
-    import pandas as pd
+def _doubtful_positions(head: Any) -> list[int] | None:
+    """Return the columns that these first rows do not settle, or None if there are no rows."""
+    if not len(head):
+        return None
+    if head.ndim == 1:
+        return []
+    table = as_table(head)
+    names = column_names(table.header) or [None] * table.shape[1]
+    return [j for j, name in enumerate(names) if not judge_start(table.column(j), name)]
 
+
+def _count(positions: list[int], block: Any) -> dict[int, Census] | None:
     if not len(block):
         return None
-    frame = pd.DataFrame(block).set_axis(pd.RangeIndex(start, start + len(block)))
-    return [_thin(column) for _, column in frame.items()]
+    table = as_table(block)
+    return {j: take_census(table.column(j)) for j in positions}
 
 
-def _join(first: Cells, second: Cells) -> Cells:
-    import pandas as pd
-
-    pairs = zip(first, second, strict=True)
-    return [_thin(pd.concat([a, b])) if len(a) and len(b) else a if len(a) else b for a, b in pairs]
+def _add(first: dict[int, Census], second: dict[int, Census]) -> dict[int, Census]:
+    return {j: add_censuses(first[j], second[j]) for j in first}
 
 
-def _thin(column: Any) -> Any:
-    from pandas.util import hash_array
-
-    if not _is_text(column.dtype):
-        return column.iloc[:SAMPLE_CELLS].copy()
-    column = column.dropna()
-    if len(column) <= SAMPLE_CELLS:
-        return column
-    smallest = np.argpartition(hash_array(column.index.to_numpy()), SAMPLE_CELLS)[:SAMPLE_CELLS]
-    return column.iloc[np.sort(smallest)]
-
-
-def _judge(
-    judge: Callable[[Any], T], blank: Any, types: list[Any], cells: Cells | None, least: int
-) -> T | None:
-    import pandas as pd
-
-    if cells is None or max(map(len, cells)) < least:
-        return None
-    # Joining partitions that have different categories loses the type.
-    columns = [
-        (column.astype("category") if dtype.name == "category" else column).reset_index(drop=True)
-        for column, dtype in zip(cells, types, strict=True)
-    ]
-    table = pd.concat(columns, axis=1, ignore_index=True)
-    if blank.ndim == 1:
-        return judge(table[0])
-    return judge(table.set_axis(getattr(blank, "columns", table.columns), axis=1))
+def _judge(judge: Callable[[Any], T], head: Any, censuses: dict[int, Census]) -> T:
+    return judge(head if head.ndim == 1 else _Preview(as_table(head), censuses))
