@@ -59,6 +59,9 @@ def export(
     typicality: Annotated[
         bool, Option("--typicality", help="Add each row's typicality as a third output.")
     ] = False,
+    float32: Annotated[
+        bool, Option("--float32", help="Take numbers as float32, in place of float64.")
+    ] = False,
 ) -> None:
     """Write a model as an ONNX graph."""
     from posteriori.cli.overwriting import GRAPH, check_output
@@ -67,22 +70,25 @@ def export(
     from posteriori.storage.file import load_model
 
     check_output(output, [model_file, costs], GRAPH)
-    write_onnx(with_rule(load_model(model_file), priors, costs), output, typicality)
+    model = with_rule(load_model(model_file), priors, costs)
+    write_onnx(model, output, typicality, "float32" if float32 else "float64")
     notice(f"Saved {output}.")
 
 
 def _drawn(model: "Model", n_rows: int, seed: int | None, shown: bool) -> Iterator["Results"]:
+    """Yield the drawn rows a block at a time. `shown` says that they go to the terminal."""
     import numpy as np
 
     from posteriori.cli.results import unused_name
     from posteriori.model import sampling
     from posteriori.tables.batch import Labels
 
-    random, schema = np.random.default_rng(seed), model.schema
+    random = np.random.default_rng(seed)
+    schema = model.schema
     target = schema.target or unused_name("class", schema.names)
     size = _CELLS // len(schema.names) + 1
     with progress("Drawing", beside_results=shown) as advance:
         for start in range(0, n_rows, size):
-            columns, groups = sampling.sample(model, min(size, n_rows - start), random)
-            yield columns | {target: Labels(groups, model.classes)}
+            columns, class_indices = sampling.sample(model, min(size, n_rows - start), random)
+            yield columns | {target: Labels(class_indices, model.classes)}
             advance(start / n_rows)

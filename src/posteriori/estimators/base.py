@@ -391,7 +391,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         save_learner(self._fitted, path)
 
-    def to_onnx(self, path: str | os.PathLike[str], typicality: bool = False) -> None:
+    def to_onnx(
+        self, path: str | os.PathLike[str], typicality: bool = False, dtype: Any = "float64"
+    ) -> None:
         """Write an ONNX graph with outputs `label` and `probabilities`. Needs the onnx extra.
 
         Parameters
@@ -402,6 +404,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         typicality : bool, default=False
             Whether to add a third output, `typicality`, of shape (n_samples,). Models of counts
             have none.
+        dtype : {"float64", "float32"}, default="float64"
+            The type of the graph's numeric inputs. Its arithmetic and outputs are always float64.
 
         Examples
         --------
@@ -411,7 +415,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         from posteriori.export import write_onnx
 
-        write_onnx(self.model_, path, typicality)
+        write_onnx(self.model_, path, typicality, dtype)
 
     def as_batch(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None

@@ -3,16 +3,24 @@
 import os
 from importlib.util import find_spec
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from posteriori.files.atomic import replacing
 from posteriori.model.model import Model
 
 
-def write_onnx(model: Model, path: str | os.PathLike[str], typicality: bool = False) -> None:
+def write_onnx(
+    model: Model,
+    path: str | os.PathLike[str],
+    typicality: bool = False,
+    dtype: DTypeLike = "float64",
+) -> None:
     """Write a graph with outputs `label`, `probabilities` and, if asked, `typicality`.
 
     Its input is `X` (rows, columns) if every column is numeric, and otherwise one (rows,) input
-    for each column in use. A model that no graph can express raises `ValueError`, and `path`
-    stays as it was.
+    for each column in use. Numbers arrive as `dtype`. A model that no graph can express raises
+    `ValueError`, and `path` stays as it was.
 
     >>> from posteriori import GaussianNB
     >>> model = GaussianNB().fit([[1.0], [2.0], [7.0], [9.0]], list("aabb"))
@@ -25,6 +33,14 @@ def write_onnx(model: Model, path: str | os.PathLike[str], typicality: bool = Fa
         )
     from posteriori.export.classifier import to_proto
 
-    contents = to_proto(model, bool(typicality)).SerializeToString()
+    contents = to_proto(model, bool(typicality), _input_type(dtype)).SerializeToString()
     with replacing(path) as temporary:
         temporary.write_bytes(contents)
+
+
+def _input_type(dtype: DTypeLike) -> np.dtype:
+    """Return the type of a graph's numeric inputs, given by name or as NumPy's."""
+    for allowed in map(np.dtype, ("float32", "float64")):
+        if dtype in (allowed.name, allowed.type, allowed):
+            return allowed
+    raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")

@@ -67,7 +67,7 @@ def _graphs(block: Block) -> _Graphs:
     raise ValueError(f"ONNX cannot express a {type(block).__name__}.")
 
 
-def to_proto(model: Model, with_typicality: bool) -> ModelProto:
+def to_proto(model: Model, with_typicality: bool, dtype: np.dtype) -> ModelProto:
     if text := model.schema.names_of(Kind.TEXT):
         raise ValueError(
             f"Text column {listing(text)} cannot be exported: ONNX cannot split it into the same "
@@ -86,7 +86,7 @@ def to_proto(model: Model, with_typicality: bool) -> ModelProto:
         return span.graph("Concat", *parts, axis=0)
 
     graph, labels = Graph(names.values()), labels_with_sentinel(model.classes)
-    table, inputs = read_inputs(graph, model, names)
+    table, inputs = read_inputs(graph, model, names, dtype)
     results = by_spans(table, len(names), work, n_classes + 1 + with_typicality)
     chosen = results.take(n_classes, axis=1).as_int()
     label = graph("Gather", labels, chosen, output=LABEL)

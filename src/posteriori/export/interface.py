@@ -3,25 +3,36 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from onnx import ValueInfoProto, numpy_helper
 
 from posteriori.export.graph import Graph, Value
 from posteriori.model.model import Model
 from posteriori.tables.batch import Array, Categories
+from posteriori.tables.gaps import blank_levels
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.lookalikes import plain_spelling
-from posteriori.tables.schema import Kind, Schema
+from posteriori.tables.schema import Kind, MissingValue, Schema
 from posteriori.tables.spelling import MISSING
 
-MATRIX, LABEL, PROBABILITIES, TYPICALITY = "X", "label", "probabilities", "typicality"
+MATRIX = "X"
+LABEL = "label"
+PROBABILITIES = "probabilities"
+TYPICALITY = "typicality"
 ML_DOMAIN = "ai.onnx.ml"
-_EXACT_IN_FLOAT = 2**53
+
+# Each type holds every whole number below its bound.
+_EXACT_IN_FLOAT64 = 2**53
+_EXACT_IN_FLOAT32 = 2**24
 _MOST_RESPELLED = 10_000  # Levels of a column. Each brings about 20 keys.
-_NO_INTEGER = np.iinfo(np.int64).min
+_NO_INTEGER = np.iinfo(np.int64).min  # The missing cell of an int64 input.
+# In the graph the known levels of a column are coded from 1.
+_GAP_CODE = 0
+_UNSEEN_CODE = -1
 
 
 def input_names(schema: Schema, outputs: list[str]) -> dict[str, str]:
-    """From each column in use to its input. An output's name or an empty one gains underscores."""
+    """Return each used column's input. An output's name or an empty one gains underscores."""
     if schema.is_numeric:
         return dict.fromkeys(schema.names, MATRIX)
     kinds = dict(zip(schema.names, schema.kinds, strict=True))
@@ -33,72 +44,125 @@ def input_names(schema: Schema, outputs: list[str]) -> dict[str, str]:
 
 
 def read_inputs(
-    graph: Graph, model: Model, names: dict[str, str]
+    graph: Graph, model: Model, names: dict[str, str], dtype: DTypeLike
 ) -> tuple[Value, list[ValueInfoProto]]:
-    """One (rows, columns) table, of the numbers and then the codes of `Rows`; and its inputs."""
+    """Return one float64 (rows, columns) table, of the numbers and then the codes of `Rows`, and
+    the inputs that it is made of. `dtype` is the type in which numbers arrive."""
     schema = model.schema
     if schema.is_numeric:
-        table = Value(graph, MATRIX)
-        return table, [table.declared(np.float64, "rows", len(names))]
+        matrix = Value(graph, MATRIX)
+        table = _blanked(_as_float64(matrix, dtype), schema.missing_numbers)
+        return table, [matrix.declared(dtype, "rows", len(names))]
+
     inputs = {column: Value(graph, name) for column, name in names.items()}
-    types = dict.fromkeys(names, np.dtype(np.float64))
-    columns = [inputs[column] for column in schema.names_of(Kind.NUMERIC)]
+    types = dict.fromkeys(names, dtype)
+    columns = []
+    for j, column in enumerate(schema.names_of(Kind.NUMERIC)):
+        numbers = _as_float64(inputs[column], dtype)
+        columns.append(_blanked(numbers, schema.missing_numbers[:, j]))
     for column, levels in model.levels.items():
-        keys, codes = _lookup(column, levels)
+        keys, codes = _lookup(column, levels, schema.missing_values.get(column, ()))
+        if dtype == np.float32 and _fit_float32(keys):
+            keys = keys.astype(np.float32)
         types[column] = keys.dtype
         columns.append(_encoded(inputs[column], keys, codes))
     table = graph("Concat", *(each.apply("Unsqueeze", [1]) for each in columns), axis=1)
     return table, [inputs[column].declared(types[column], "rows") for column in names]
 
 
-def _lookup(column: str, levels: Array) -> tuple[Array, Array]:
-    """Keys and their codes. Numbers are float64 where that is exact, since it has a NaN."""
-    values, codes = levels.tolist(), np.arange(len(levels)) + 1
-    if isinstance(values[0], str) if values else levels.dtype == object:
-        return _spellings(levels)
-    if not any(isinstance(value, int) and abs(value) >= _EXACT_IN_FLOAT for value in values):
+def _as_float64(numbers: Value, dtype: DTypeLike) -> Value:
+    return numbers if dtype == np.float64 else numbers.as_float()
+
+
+def _blanked(numbers: Value, missing_numbers: Array) -> Value:
+    """Return the numbers, with NaN for those that equal any entry along the first axis."""
+    for missing in missing_numbers:
+        if not np.isnan(missing).all():  # NaN only pads the lists of some columns.
+            numbers = numbers.apply("Equal", missing).where(np.nan, numbers)
+    return numbers
+
+
+def _lookup(
+    column: str, levels: Array, missing_values: tuple[MissingValue, ...]
+) -> tuple[Array, Array]:
+    """Return a column's keys and their codes. Numbers are float64, which has a NaN, if exact."""
+    values = levels.tolist()
+    is_text = isinstance(values[0], str) if values else levels.dtype == object
+    if is_text:
+        return _spellings(levels, missing_values)
+
+    code_of = {value: code for code, value in enumerate(values, 1)}
+    missing_numbers = [value for value in missing_values if not isinstance(value, str)]
+    dtype: DTypeLike
+    if not any(isinstance(value, int) and abs(value) >= _EXACT_IN_FLOAT64 for value in values):
+        dtype = np.float64
         # An infinity is refused whatever its code. It is here because the operator needs a key.
-        return np.array([*values, np.inf], np.float64), np.append(codes, 0)
-    if (keys := np.array(values)).dtype != np.int64:
+        gaps = [*missing_numbers, np.inf]
+    elif np.array(values).dtype == np.int64:
+        dtype = np.int64
+        gaps = [int(each) for each in missing_numbers if each % 1 == 0 and abs(each) < 2**63]
+        gaps.append(_NO_INTEGER)
+    else:
         raise ValueError(
             f"Column {column!r} has levels that fit neither int64 nor float64, so ONNX cannot "
             "look them up. Give the column as text."
         )
-    if _NO_INTEGER in values:
-        return keys, codes
-    return np.append(keys, _NO_INTEGER), np.append(codes, 0)
+    for gap in gaps:
+        code_of.setdefault(gap, _GAP_CODE)
+    return np.array(list(code_of), dtype), np.array(list(code_of.values()), np.int64)
 
 
-def _spellings(levels: Array) -> tuple[Array, Array]:
-    """ONNX cannot fold text, so likely spellings are listed, coded as the library codes them."""
+def _fit_float32(keys: Array) -> bool:
+    """Return whether float32 tells these keys apart, also from the whole numbers beside them."""
+    if keys.dtype != np.float64:
+        return False
+    finite = keys[np.isfinite(keys)]
+    if (np.abs(finite) >= _EXACT_IN_FLOAT32).any():
+        return False
+    return len(np.unique(finite.astype(np.float32))) == len(finite)
+
+
+def _spellings(levels: Array, missing_values: tuple[MissingValue, ...]) -> tuple[Array, Array]:
+    """Return likely spellings, coded as the library codes them, since ONNX cannot fold text."""
+    respelled = sorted(MISSING) + [str(value).removesuffix(".0") for value in missing_values]
+    if len(levels) <= _MOST_RESPELLED:
+        respelled += levels.tolist()
     texts = dict.fromkeys(levels.tolist())
-    for text in [*sorted(MISSING), *(texts if len(texts) <= _MOST_RESPELLED else ())]:
+    for text in respelled:
         plain = plain_spelling(text)
         for case in (text, text.strip(), plain, plain.upper(), plain.title(), plain.capitalize()):
             texts |= dict.fromkeys([case, f" {case}", f"{case} ", f" {case} ", f"{case}."])
         texts[f"{plain}.0"] = None
     keys = np.array(list(texts), object)
-    listed = Categories(np.arange(len(keys))[:, None], (keys,))
-    places = KnownLevels({"": levels}).recoded(listed).codes[:, 0]
-    return keys[places < len(levels)], places[places < len(levels)].astype(np.int64) + 1
+
+    codes, found = blank_levels(np.arange(len(keys)), keys, missing_values)
+    listed = Categories(codes[:, None], (found,))
+    places = KnownLevels({"": levels}).recoded(listed).codes[:, 0]  # A gap is at -1.
+    matched = places < len(levels)
+    return keys[matched], places[matched].astype(np.int64) + 1
 
 
 def _encoded(cells: Value, keys: Array, codes: Array) -> Value:
-    """An infinite cell stays infinite."""
+    """Return the code of each cell, as float64. An infinite cell stays infinite."""
+    are_floats = keys.dtype.kind == "f"
+    if are_floats:
+        cells = _as_float64(cells, keys.dtype)
+        keys = keys.astype(np.float64)
     found = cells.apply(
         "LabelEncoder",
         domain=ML_DOMAIN,
         keys_tensor=numpy_helper.from_array(keys),
         values_tensor=numpy_helper.from_array(codes),
-        default_tensor=numpy_helper.from_array(np.array([-1])),
+        default_tensor=numpy_helper.from_array(np.array([_UNSEEN_CODE])),
     ).as_float()
-    if keys.dtype.kind != "f":
+    if not are_floats:
         return found
-    return cells.apply("IsInf").where(cells, cells.apply("IsNaN").where(0.0, found))
+    found = cells.apply("IsNaN").where(float(_GAP_CODE), found)
+    return cells.apply("IsInf").where(cells, found)
 
 
 def labels_with_sentinel(classes: Array) -> Array:
-    """The classes, and last a value that is none of them, for rows without an answer."""
+    """Return the classes, and last a value that is none of them, for rows without an answer."""
     values: list[Any] = classes.tolist()
     kind = classes.dtype.kind
     if kind == "f":
@@ -108,6 +172,9 @@ def labels_with_sentinel(classes: Array) -> Array:
         return np.array([*texts, ""], object)
     own_type_has_room = kind != "b" and len(values) < 256**classes.itemsize
     dtype = classes.dtype.type if own_type_has_room else np.int64
-    taken, top = set(values), np.iinfo(dtype).max
-    candidates = [-1] * (np.iinfo(dtype).min < 0) + list(range(top, top - len(values) - 1, -1))
-    return np.array([*values, next(each for each in candidates if each not in taken)], dtype)
+    taken = set(values)
+    limits = np.iinfo(dtype)
+    sentinel = -1 if limits.min < 0 and -1 not in taken else limits.max
+    while sentinel in taken:
+        sentinel -= 1
+    return np.array([*values, sentinel], dtype)
