@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import socket
+import subprocess
 import sys
 from functools import partial
 
@@ -255,6 +256,48 @@ def test_a_scheduler_that_does_not_answer(shards, tmp_path):
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         done = run("fit", *shards, "-t", "kind", "-o", tmp_path / "m", "--scheduler", address)
     assert done.stderr.startswith(f"Error: No Dask scheduler answers at {address}.")
+
+
+def test_a_worker_with_another_version_is_named(client, shards, tmp_path):
+    def set_version(version):
+        sys.modules["posteriori"].__version__ = version
+
+    X, y = table()
+    model = QDA().fit(da.from_array(X, 30), y)
+    worker = min(client.nthreads())
+    message = f"The Dask worker at {worker} has posteriori 0.0.1. Install posteriori"
+    client.run(set_version, "0.0.1", workers=[worker])
+    try:
+        with pytest.raises(ImportError, match=message):
+            QDA().fit(da.from_array(X, 30), y)
+        with pytest.raises(ImportError, match=message):
+            model.predict(da.from_array(X, 30))
+        with dask.config.set(scheduler="threads"):
+            same(QDA().fit(da.from_array(X, 30), y).means_, model.means_)
+        fit = ("fit", *shards, "-t", "kind", "-o", tmp_path / "m")
+        assert message in run(*fit, "--scheduler", client.scheduler.address).stderr
+    finally:
+        client.run(set_version, posteriori.__version__)
+
+
+def test_a_scheduler_without_posteriori_is_named(shards, tmp_path):
+    (tmp_path / "posteriori.py").write_text("raise ModuleNotFoundError('none here')")
+    serve = """
+import sys
+from distributed import LocalCluster
+http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+with LocalCluster(
+    n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=http
+) as cluster:
+    print(cluster.scheduler_address, flush=True)
+    sys.stdin.read()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", serve], cwd=tmp_path, **pipes) as scheduler:
+        address = scheduler.stdout.readline().strip()
+        done = run("fit", *shards, "-t", "kind", "-o", tmp_path / "m", "--scheduler", address)
+    assert done.exit_code == 1
+    assert done.stderr.startswith("Error: The Dask scheduler cannot import posteriori (none here).")
 
 
 def test_a_missing_extra_gives_the_install_command(client, shards, tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ try:
         summarise_all,
         task,
     )
+    from posteriori.training.distributed.versions import check_cluster
 except ModuleNotFoundError as error:
     raise ImportError(
         'A cluster needs the dask extra. In a checkout of posteriori: pip install ".[dask]"'
@@ -105,6 +106,7 @@ def connect(address: str, files: Files) -> Iterator[RemoteFiles]:
             f"No Dask scheduler answers at {address}. Check the address, and that it is running."
         ) from None
     with client:
+        check_cluster(client)
         try:
             yield RemoteFiles(client, files)
         except (CancelledError, KilledWorker) as error:
