@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from posteriori.analysis.task import Task, read_labelled
 from posteriori.estimators import images
+from posteriori.estimators.persistence import Persistent
 from posteriori.model import prediction, summary
 from posteriori.model.learner import Learner
 from posteriori.model.model import Model
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 _LOCKS: "WeakKeyDictionary[Classifier, Lock]" = WeakKeyDictionary()
 
 
-class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     """X is an array, a sparse matrix, a data frame, or one or more dicts. y is (rows,).
 
     Every classifier takes `priors`, by label or in the order of `classes_`, with the class shares

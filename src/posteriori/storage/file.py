@@ -11,7 +11,8 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
+from safetensors.numpy import load as deserialise
 from safetensors.numpy import save as serialise
 
 from posteriori.files.atomic import replacing
@@ -26,6 +27,12 @@ FORMAT_VERSION = 2
 
 
 def save_learner(learner: Learner, path: str | os.PathLike[str]) -> None:
+    content = learner_to_bytes(learner)
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def learner_to_bytes(learner: Learner) -> bytes:
     arrays: dict[str, Array] = {}
     outline = json.dumps(
         layout.state_of(learner.shareable),
@@ -34,9 +41,7 @@ def save_learner(learner: Learner, path: str | os.PathLike[str]) -> None:
     )
     arrays["outline"] = np.frombuffer(outline.encode(), np.uint8)
     # One entry, because safetensors writes several in any order.
-    content = serialise(arrays, {"posteriori": f"{FORMAT_VERSION} {_checksum(arrays)}"})
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
+    return serialise(arrays, {"posteriori": f"{FORMAT_VERSION} {_checksum(arrays)}"})
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:
@@ -52,10 +57,16 @@ def load_learner(path: str | os.PathLike[str]) -> Learner:
     name = repr(os.fspath(path))
     if not is_model_file(path):
         raise ValueError(f"{name} is not a posteriori model file.")
+    return learner_from_bytes(Path(path).read_bytes(), name)
+
+
+def learner_from_bytes(content: bytes, name: str) -> Learner:
+    """Return what the content of a model file holds. Errors call it by `name`."""
     try:
-        with safe_open(path, "numpy") as stored:
-            version, checksum = stored.metadata()["posteriori"].split()[:2]
-            arrays = {key: stored.get_tensor(key) for key in stored.keys()}  # noqa: SIM118
+        arrays = deserialise(content)
+        # safetensors gives no metadata from bytes. It is in a JSON header, after the header's size.
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        version, checksum = header["__metadata__"]["posteriori"].split()[:2]
         if int(version) <= FORMAT_VERSION:
             require(checksum == _checksum(arrays, typed=int(version) > 1), "checksum")
             outline = arrays["outline"].tobytes()
