@@ -90,16 +90,16 @@ class Canonical:
 
     @property
     def wilks_lambda(self) -> Array:
-        return np.exp(-self._log_gains)
+        return np.exp(-self._minus_log_lambdas)
 
     @property
     def chi_square(self) -> Array:
-        return self._effective_rows * self._log_gains
+        return self._bartlett_factor * self._minus_log_lambdas
 
     @property
     def degrees_of_freedom(self) -> Array:
-        passed = np.arange(len(self.eigenvalues))
-        return (len(self.columns) - passed) * (len(self.classes) - 1 - passed)
+        n_before = np.arange(len(self.eigenvalues))
+        return (len(self.columns) - n_before) * (len(self.classes) - 1 - n_before)
 
     @property
     def p_values(self) -> Array:
@@ -110,12 +110,12 @@ class Canonical:
     @property
     def rao_degrees_of_freedom(self) -> tuple[int, float]:
         first = int(self.degrees_of_freedom[0])
-        return first, self._effective_rows * self._rao_root - first / 2 + 1
+        return first, self._bartlett_factor * self._rao_root - first / 2 + 1
 
     @property
     def rao_f(self) -> float:
         first, second = self.rao_degrees_of_freedom
-        return float(np.expm1(self._log_gains[0] / self._rao_root) * second / first)
+        return float(np.expm1(self._minus_log_lambdas[0] / self._rao_root) * second / first)
 
     @property
     def rao_p_value(self) -> float:
@@ -129,8 +129,8 @@ class Canonical:
         from scipy.special import fdtrc
 
         columns = np.array(self.columns, object)
-        freedom = len(self.classes) - 1, self.n_rows - len(self.classes) - len(columns) + 1
-        removal = self.f_to_remove
+        residual_freedom = self.n_rows - len(self.classes) - len(columns) + 1
+        freedom = (len(self.classes) - 1, residual_freedom)
         return {
             "functions": Table.of(
                 function=(np.arange(len(self.eigenvalues)) + 1, "function", "{}"),
@@ -153,8 +153,8 @@ class Canonical:
             "centroids": _by_function("class", self.classes, self.centroids),
             "f_to_remove": Table.of(
                 column=(columns, "column", plain),
-                f=(removal, f"F({freedom[0]}, {freedom[1]:g})", "{:,.2f}"),
-                p_value=(fdtrc(*freedom, removal), "p", p_value),
+                f=(self.f_to_remove, f"F({freedom[0]}, {freedom[1]:g})", "{:,.2f}"),
+                p_value=(fdtrc(*freedom, self.f_to_remove), "p", p_value),
             ),
         }
 
@@ -168,10 +168,11 @@ class Canonical:
         """What was analysed, and the test of all the functions."""
         first, second = self.rao_degrees_of_freedom
         p = p_value(self.rao_p_value)
+        relation = "" if p.startswith("<") else "= "
         lines = [
             f"{self.n_rows:,.0f} rows, {counted(len(self.columns), 'column')} and "
             f"{counted(len(self.classes), 'class')}: Wilks' lambda {number(self.wilks_lambda[0])}, "
-            f"F({first}, {number(second)}) = {number(self.rao_f)}, p {'= ' * (p[0] != '<')}{p}."
+            f"F({first}, {number(second)}) = {number(self.rao_f)}, p {relation}{p}."
         ]
         weights = self.task.batch.weights
         if weights is not None and not np.isclose(self.n_rows, np.count_nonzero(weights)):
@@ -206,67 +207,90 @@ class Canonical:
         return "\n\n".join(["\n".join(self.overview), *parts])
 
     @property
-    def _log_gains(self) -> Array:
+    def _minus_log_lambdas(self) -> Array:
+        """Wilks' lambda of functions i onward is the product of their 1 / (1 + eigenvalue)."""
         return np.log1p(self.eigenvalues)[::-1].cumsum()[::-1]
 
     @property
-    def _effective_rows(self) -> float:
+    def _bartlett_factor(self) -> float:
+        """Minus this times the log of Wilks' lambda is close to chi-square (Bartlett 1938)."""
         return self.n_rows - 1 - (len(self.columns) + len(self.classes)) / 2
 
     @property
     def _rao_root(self) -> float:
-        p, q = len(self.columns) ** 2, (len(self.classes) - 1) ** 2
-        return float(np.sqrt((p * q - 4) / (p + q - 5))) if p + q > 5 else 1.0
+        """The root of Wilks' lambda that is close to a beta variable (Rao 1951)."""
+        p = len(self.columns)
+        q = len(self.classes) - 1
+        if p**2 + q**2 <= 5:
+            return 1.0
+        return float(np.sqrt((p**2 * q**2 - 4) / (p**2 + q**2 - 5)))
 
 
 def canonical(schema: Schema, batch: Batch) -> Canonical:
-    """Of the numeric columns, over the rows that have them all."""
+    """Analyse the numeric columns, over the rows that have them all."""
     numbers = as_rows(batch.numeric[:])
     complete = np.flatnonzero(~np.isnan(numbers).any(axis=1))
     if not len(complete):
         raise ValueError("Every row has a missing number. Leave out the columns with most gaps.")
     rows = replace(batch.take(complete), numeric=numbers[complete])
     scatters = Scatters.of(Stream.of(rows), schema)
-    if (n_classes := len(scatters.classes)) < 2 or not scatters.scales.any():
+    n_classes = len(scatters.classes)
+    if n_classes < 2 or not scatters.scales.any():
         raise ValueError(
             "This needs complete rows of at least 2 classes, and a column that varies."
         )
-    names, wilks = schema.names_of(Kind.NUMERIC), _entered(scatters, schema)
-    kept, n_rows = wilks.chosen, float(scatters.counts[0])
-    whitened = scatters.between[:, kept] @ wilks.within.inverse
-    count, freedom = min(n_classes - 1, len(kept)), n_rows - n_classes
+    wilks = _with_independent_columns(scatters, schema)
+    kept = wilks.chosen
+    n_rows = float(scatters.counts[0])
+    freedom = n_rows - n_classes
     if freedom < len(kept):
         raise ValueError(FEW_WEIGHTS)
-    mixes, roots, axes = np.linalg.svd(whitened, full_matrices=False)
-    unit_free = (wilks.within.inverse @ axes.T * np.where(mixes[0, : len(roots)] > 0, -1, 1))[
-        :, :count
-    ]
-    raw = unit_free * scatters.scales[kept, None] * freedom**0.5
+
+    eigenvalues, vectors = _eigenvectors(scatters, wilks)
+    raw = vectors * scatters.scales[kept, None] * freedom**0.5
     spreads = np.sqrt(scatters.within_diagonal[kept, None])
     within = np.array([scatters.within(j)[kept] for j in kept])
-    centre, columns = scatters.moments.overall()[0][kept], tuple(names[j] for j in kept)
-    used = set(columns) | set(schema.names_of(Kind.IGNORED))
+    centre = scatters.moments.overall()[0][kept]
+    names = schema.names_of(Kind.NUMERIC)
+    columns = tuple(names[j] for j in kept)
+    accounted_for = set(columns) | set(schema.names_of(Kind.IGNORED))
     return Canonical(
         columns=columns,
-        left_out=tuple(name for name in schema.names if name not in used),
+        left_out=tuple(name for name in schema.names if name not in accounted_for),
         classes=scatters.classes,
         n_rows=n_rows,
-        eigenvalues=roots[:count] ** 2,
+        eigenvalues=eigenvalues,
         raw=raw,
         constants=-centre @ raw,
-        standardised=unit_free * spreads,
-        structure=within @ unit_free / spreads,
+        standardised=vectors * spreads,
+        structure=within @ vectors / spreads,
         centroids=(scatters.moments.means[:, kept] - centre) @ raw,
         f_to_remove=wilks.to_remove()[0],
-        task=_linear(columns, rows, kept, scatters.classes),
+        task=_linear_task(columns, rows, kept, scatters.classes),
         _n_incomplete=len(batch) - len(complete),
     )
 
 
-def _entered(scatters: Scatters, schema: Schema) -> Wilks:
-    """With every column that adds something to those before it."""
-    width, n_rows = len(scatters.scales), int(scatters.moments.sizes.sum())
-    wilks, rank = Wilks(scatters, min(width, n_rows)), n_rows - len(scatters.classes)
+def _eigenvectors(scatters: Scatters, wilks: Wilks) -> tuple[Array, Array]:
+    """Return the eigenvalues of inv(W) B, and (columns, functions) eigenvectors with v'Wv = 1.
+
+    With B = G'G and inv(W) = UU', they follow from the singular values and vectors of GU.
+    """
+    n_functions = min(len(scatters.classes) - 1, len(wilks.chosen))
+    whitening = wilks.within.inverse
+    whitened = scatters.between[:, wilks.chosen] @ whitening
+    by_class, singular_values, axes = np.linalg.svd(whitened, full_matrices=False)
+    signs = np.where(by_class[0] > 0, -1, 1)  # The first class goes on the negative side.
+    vectors = whitening @ axes.T * signs
+    return singular_values[:n_functions] ** 2, vectors[:, :n_functions]
+
+
+def _with_independent_columns(scatters: Scatters, schema: Schema) -> Wilks:
+    """Return Wilks' lambda of every column that adds something to those before it."""
+    width = len(scatters.scales)
+    n_rows = int(scatters.moments.sizes.sum())
+    rank = n_rows - len(scatters.classes)
+    wilks = Wilks(scatters, min(width, n_rows))
     for j, name in enumerate(schema.names_of(Kind.NUMERIC)):
         if wilks.total.residuals[j] <= TOLERANCE:
             continue
@@ -285,17 +309,22 @@ def _entered(scatters: Scatters, schema: Schema) -> Wilks:
     return wilks
 
 
-def _linear(columns: tuple[str, ...], rows: Batch, kept: list[int], classes: Array) -> Task:
-    nothing = Categories.none(len(rows))
+def _linear_task(columns: tuple[str, ...], rows: Batch, kept: list[int], classes: Array) -> Task:
+    """Return linear discriminant analysis of these rows, over the kept numeric columns."""
     labels = Labels(groups_of(rows, classes).clip(0), classes)  # Any others weigh nothing.
     batch = replace(
-        rows, numeric=rows.numeric[:, kept], categorical=nothing, text=(), labels=labels
+        rows,
+        numeric=rows.numeric[:, kept],
+        categorical=Categories.none(len(rows)),
+        text=(),
+        labels=labels,
     )
     schema = Schema(columns, (Kind.NUMERIC,) * len(columns))
     return Task(Linear(), schema, DecisionRule(), batch)
 
 
 def _by_function(key: str, names: Array, values: Array, form: Any = "{:.3f}") -> Table:
-    lines = {f"function_{i}": line for i, line in enumerate(values.T, 1)}
-    layout = {name: (name.replace("_", " "), form) for name in list(lines)[:_MOST_PRINTED]}
-    return Table({key: names} | lines, {key: (key, plain)} | layout)
+    """Return (names, functions) values as a table, of which the first functions print."""
+    functions = {f"function_{i}": line for i, line in enumerate(values.T, 1)}
+    layout = {name: (name.replace("_", " "), form) for name in list(functions)[:_MOST_PRINTED]}
+    return Table({key: names} | functions, {key: (key, plain)} | layout)

@@ -9,12 +9,15 @@ from posteriori.model.model import Model
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.numbers import Sparse
 
-MOST_CELLS = 2**27
-_SPAN_CELLS = 2**19
+MOST_CELLS = 2**27  # Of a dense result: 1 GB.
+_SPAN_CELLS = 2**19  # At a time: 4 MB.
 
 
 def contributions(model: Model, batch: Batch, first: Array, second: Array) -> Any:
-    """(rows, columns), or sparse for sparse counts. `first` and `second` are each row's classes."""
+    """Return each cell's evidence for a row's `first` class against its `second`.
+
+    The result is (rows, columns), and is sparse for sparse counts.
+    """
     width = len(model.schema.names)
     if isinstance(batch.numeric, Sparse) and all(block.keeps_sparse for block in model.scored):
         return sum(block.contributions(batch, first, second) for block in model.scored)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,20 @@ from posteriori.kernels.threads import spans
 from posteriori.model import prediction
 from posteriori.model.model import Model
 from posteriori.specifications import Complement, Multinomial
-from posteriori.tables.batch import Array, Bag, Batch, Categories
+from posteriori.tables.batch import Array, Batch, Categories
 from posteriori.tables.joining import compact, concatenate
 from posteriori.tables.levels import groups_of
 from posteriori.tables.numbers import Sparse
 from posteriori.tables.schema import Kind
 
-_MOST_ROWS, _FEWEST_ROWS, _FEWEST_COLUMNS, _MOST_SHOWN = 5000, 200, 50, 20
-_EFFORT, _SPAN_CELLS = 2**26, 2**20
+# Each column takes a prediction of its own, so the work is bounded. `_EFFORT` is in the units of
+# a block's `effort`. It limits first the rows, and then the columns, each down to its floor.
+_EFFORT = 2**26
+_MOST_ROWS = 5000
+_FEWEST_ROWS = 200
+_FEWEST_COLUMNS = 50
+_MOST_SHOWN = 20
+_SPAN_CELLS = 2**20  # At a time: 8 MB.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,57 +79,88 @@ class Importance(Tabular):
 
 
 def importance(folds: Sequence[Fold], names: tuple[str, ...], effort: int = _EFFORT) -> Importance:
-    """Over a bounded random sample of the rows whose class their model knows.
+    """Measure columns on a bounded random sample of the rows whose class their model knows.
 
-    A model may have only some of the `names`. Each column takes a prediction of its own, so
-    `effort` limits first the rows, and then the columns to those with the most evidence.
+    A model may have only some of the `names`.
     """
-    from scipy.sparse import csr_array
-
-    each = max(_effort(*fold) for fold in folds)
-    most = int(np.clip(effort // each, _FEWEST_ROWS, _MOST_ROWS))
-    share = most / sum(len(batch) for _, batch in folds)
-    folds = [(model, kept) for model, batch in folds if len(kept := _sampled(model, batch, share))]
+    row_effort = max(_row_effort(model, batch) for model, batch in folds)
+    n_rows = int(np.clip(effort // row_effort, _FEWEST_ROWS, _MOST_ROWS))
+    share = n_rows / sum(len(batch) for _, batch in folds)
+    folds = [(model, _sampled(model, batch, share)) for model, batch in folds]
+    folds = [(model, batch) for model, batch in folds if len(batch)]
     if not folds:
         raise ValueError("None of these rows has a class that the model knows.")
-    design = Design.of(concatenate(_bare(rows) for _, rows in folds))
-    places = {name: j for j, name in enumerate(names)}
-    owned = [np.array([places[name] for name in model.schema.names]) for model, _ in folds]
-    ends = np.cumsum([len(rows) for _, rows in folds])[:-1]
-    shares = np.split(design.weights / design.weights.sum(), ends)
-    evidence, measured = np.zeros(len(names)), np.zeros(len(names), bool)
-    for fold, own, weights in zip(folds, owned, shares, strict=True):
-        evidence[own] += _evidence(*fold, weights)
-        measured[own] = True
-    width = max(map(len, owned))
-    if (count := max(width * effort // (each * len(design.rows)), _FEWEST_COLUMNS)) < width:
-        measured[np.argsort(-evidence, kind="stable")[count:]] = False
-    parts = [(np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))]
-    for fold, own, weights, units in zip(
-        folds, owned, shares, np.split(design.units, ends), strict=True
-    ):
-        for rises, rows, columns in _rises(*fold, measured[own]):
-            parts.append((rises * weights[rows], units[rows], own[columns]))
-    terms, *cells = map(np.concatenate, zip(*parts, strict=True))
-    values, margins = design.means_and_margins(
-        csr_array((terms, cells), (design.units.max() + 1, len(names)))
-    )
+    design = Design.of(concatenate(_without_columns(batch) for _, batch in folds))
+    parts = _parts(folds, design, names)
+
+    evidence = np.zeros(len(names))
+    measured = np.zeros(len(names), bool)
+    for part in parts:
+        evidence[part.columns] += _evidence(part.model, part.batch, part.shares)
+        measured[part.columns] = True
+    width = max(len(part.columns) for part in parts)
+    affordable = max(width * effort // (row_effort * len(design.rows)), _FEWEST_COLUMNS)
+    if affordable < width:
+        measured[np.argsort(-evidence, kind="stable")[affordable:]] = False
+
+    values, margins = design.means_and_margins(_rises_by_unit(parts, measured, design))
     values[~measured] = np.nan
     return Importance(names, values, np.c_[values - margins, values + margins], evidence)
 
 
-def _effort(model: Model, batch: Batch) -> int:
-    """Of predicting a row once without each of its cells."""
-    width, each = len(model.schema.names), sum(block.effort for block in model.scored)
-    if (matrix := _counts(model, batch)) is not None:
-        width = matrix.nnz // len(batch) + 1
-    return width * (each + width // 4)
+class _Part(NamedTuple):
+    """A fold, with its place in the whole."""
+
+    model: Model
+    batch: Batch
+    columns: Array  # The positions of the model's columns among all the names.
+    shares: Array  # (rows,): of the weight of all folds.
+    units: Array  # (rows,): as the design numbers them.
 
 
-def _counts(model: Model, batch: Batch) -> Any:
-    """Sparse rows in which a 0 says nothing, if they are such."""
-    is_sparse = isinstance(batch.numeric, Sparse) and _is_multinomial(model)
-    return batch.numeric.matrix if is_sparse else None  # type: ignore[attr-defined]
+def _parts(folds: Sequence[Fold], design: Design, names: tuple[str, ...]) -> list[_Part]:
+    positions = {name: j for j, name in enumerate(names)}
+    shares = design.weights / design.weights.sum()
+    parts = []
+    start = 0
+    for model, batch in folds:
+        rows = slice(start, start + len(batch))
+        columns = np.array([positions[name] for name in model.schema.names])
+        parts.append(_Part(model, batch, columns, shares[rows], design.units[rows]))
+        start = rows.stop
+    return parts
+
+
+def _rises_by_unit(parts: list[_Part], measured: Array, design: Design) -> Any:
+    """Return a sparse (units, columns) array of each unit's part in the mean rise of the loss."""
+    from scipy.sparse import csr_array
+
+    addends = [np.empty(0)]
+    units = [np.empty(0, np.int64)]
+    columns = [np.empty(0, np.int64)]
+    for part in parts:
+        for rises, rows, cells in _rises(part.model, part.batch, measured[part.columns]):
+            addends.append(rises * part.shares[rows])
+            units.append(part.units[rows])
+            columns.append(part.columns[cells])
+    places = np.concatenate(units), np.concatenate(columns)
+    return csr_array((np.concatenate(addends), places), (design.units.max() + 1, len(measured)))
+
+
+def _row_effort(model: Model, batch: Batch) -> int:
+    """Return the effort of predicting a row once without each of its cells."""
+    counts = _sparse_counts(model, batch)
+    width = len(model.schema.names) if counts is None else counts.nnz // len(batch) + 1
+    scoring = sum(block.effort for block in model.scored)
+    copying = width // 4
+    return width * (scoring + copying)
+
+
+def _sparse_counts(model: Model, batch: Batch) -> Any:
+    """Return the rows as a sparse matrix if they are one in which a 0 says nothing, else None."""
+    if isinstance(batch.numeric, Sparse) and _is_multinomial(model):
+        return batch.numeric.matrix
+    return None
 
 
 def _is_multinomial(model: Model) -> bool:
@@ -131,90 +168,106 @@ def _is_multinomial(model: Model) -> bool:
 
 
 def _sampled(model: Model, batch: Batch, share: float) -> Batch:
-    truth, width = groups_of(batch, model.classes), len(model.schema.names)
-    counts = (truth >= 0) & (model.priors[truth] > 0) & (Design.of(batch).weights > 0)
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(counts))
+    """Return a random share of the rows that have weight, and a class that the model can give."""
+    truth = groups_of(batch, model.classes)
+    usable = (truth >= 0) & (model.priors[truth] > 0) & (Design.of(batch).weights > 0)
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(usable))
     rows = rows[: int(np.ceil(share * len(batch)))]
-    first = as_rows(batch.numeric[rows[: 2**20 // width + 1]])
-    if np.isnan(first).any(axis=1).sum() > len(first) / 10:
-        # Every pattern of gaps needs a decomposition of its own.
+    width = len(model.schema.names)
+    first_rows = as_rows(batch.numeric[rows[: _SPAN_CELLS // width + 1]])
+    if np.isnan(first_rows).any(axis=1).sum() > len(first_rows) / 10:
+        # Every pattern of gaps needs a decomposition of its own, so there is time for fewer rows.
         rows = rows[: max(2**18 // width**2, _FEWEST_ROWS // 2)]
     return compact(batch.take(np.sort(rows)))
 
 
-def _bare(batch: Batch) -> Batch:
-    nothing = np.empty((len(batch), 0), np.int32)
-    return Batch(nothing, Categories(nothing, ()), weights=batch.weights, groups=batch.groups)
+def _without_columns(batch: Batch) -> Batch:
+    """Return only the rows' weights and groups, which join whatever columns each fold has."""
+    nothing = np.empty((len(batch), 0))
+    return Batch(nothing, Categories.none(len(batch)), weights=batch.weights, groups=batch.groups)
 
 
 def _evidence(model: Model, batch: Batch, shares: Array) -> Array:
-    truth, total = groups_of(batch, model.classes), np.zeros(len(model.schema.names))
+    """Return each column's contributions to the true class against its rival, summed by shares."""
+    truth = groups_of(batch, model.classes)
+    total = np.zeros(len(model.schema.names))
     for span in spans(len(batch), _SPAN_CELLS // (len(total) + len(model.classes)) + 1):
-        part, own = batch.take(span), truth[span]
-        others = prediction.log_posteriors(model, part).clip(-1e300)
-        others[:, model.priors == 0] = -np.inf
-        others[np.arange(len(own)), own] = -np.finfo(float).max  # The rival only if none is left.
-        found = contributions(model, part, own, others.argmax(axis=1))
+        rows = batch.take(span)
+        found = contributions(model, rows, truth[span], _rivals(model, rows, truth[span]))
         values = found if isinstance(found, np.ndarray) else found.data
         values.clip(LOG_FLOOR, -LOG_FLOOR, out=values)  # One wild cell must not decide a mean.
         total += shares[span] @ found
     return total
 
 
+def _rivals(model: Model, batch: Batch, truth: Array) -> Array:
+    """Return each row's likeliest other class, or its true one if no other has a prior."""
+    logs = prediction.log_posteriors(model, batch).clip(-1e300)
+    logs[np.arange(len(batch)), truth] = -np.finfo(float).max
+    logs[:, model.priors == 0] = -np.inf
+    return logs.argmax(axis=1)
+
+
+def _losses(model: Model, batch: Batch, truth: Array) -> Array:
+    logs = prediction.log_posteriors(model, batch)
+    return -logs[np.arange(len(batch)), truth].clip(LOG_FLOOR)
+
+
 def _rises(model: Model, batch: Batch, wanted: Array) -> Iterator[tuple[Array, Array, Array]]:
-    """The rise in a row's loss without one cell, for each cell of the wanted columns."""
-    truth, matrix = groups_of(batch, model.classes), _counts(model, batch)
-
-    def losses(scorer: Model, part: Batch, rows: Array) -> Array:
-        logs = prediction.log_posteriors(scorer, part)
-        return -logs[np.arange(len(rows)), truth[rows]].clip(LOG_FLOOR)
-
-    before = losses(model, batch, np.arange(len(batch)))
-    width = len(model.schema.names) if matrix is None else matrix.nnz // len(batch)
+    """Yield the rise in a row's loss without one cell, with the cell's row and column."""
+    truth = groups_of(batch, model.classes)
+    before = _losses(model, batch, truth)
+    counts = _sparse_counts(model, batch)
+    width = len(model.schema.names) if counts is None else counts.nnz // len(batch)
+    cells_at_a_time = _SPAN_CELLS // (width + len(model.classes)) + 1
     for kind in (Kind.NUMERIC, Kind.CATEGORICAL, Kind.TEXT):
         positions = np.array(model.schema.positions(kind), np.int64)
         for scorer, chosen in _scorers(model, positions, np.flatnonzero(wanted[positions])):
-            if kind is Kind.NUMERIC and matrix is not None:
-                rows, cells = matrix[:, chosen].nonzero()
-                cells = chosen[cells]
+            if kind is Kind.NUMERIC and counts is not None:
+                rows, among_chosen = counts[:, chosen].nonzero()
+                columns = chosen[among_chosen]
             else:
-                rows, cells = np.tile(np.arange(len(batch)), len(chosen)), chosen.repeat(len(batch))
-            for span in spans(len(rows), _SPAN_CELLS // (width + len(model.classes)) + 1):
-                part, own = _without(model, batch.take(rows[span]), kind, cells[span]), rows[span]
-                yield losses(scorer, part, own) - before[own], own, positions[cells[span]]
+                rows = np.tile(np.arange(len(batch)), len(chosen))
+                columns = chosen.repeat(len(batch))
+            for span in spans(len(rows), cells_at_a_time):
+                blanked = _blanked(model, batch.take(rows[span]), kind, columns[span])
+                rises = _losses(scorer, blanked, truth[rows[span]]) - before[rows[span]]
+                yield rises, rows[span], positions[columns[span]]
 
 
 def _scorers(model: Model, positions: Array, chosen: Array) -> Iterator[tuple[Model, Array]]:
-    """Models for which a gap is no evidence, each with some of the chosen positions."""
+    """Yield models for which a gap is no evidence, each with the chosen columns that it serves."""
     ordinary = []
     for j in chosen.tolist():
-        if (blind := model.withholding(positions[j])) is model:
+        blind = model.withholding(positions[j])
+        if blind is model:
             ordinary.append(j)
         else:
             yield blind, np.array([j])
     yield model, np.array(ordinary, np.int64)
 
 
-def _without(model: Model, batch: Batch, kind: Kind, cells: Array) -> Batch:
-    """Each row, which is a copy, with its cell in the given column of this kind missing."""
-    each = np.arange(len(batch))
+def _blanked(model: Model, batch: Batch, kind: Kind, columns: Array) -> Batch:
+    """Return each row with its cell in one column of this kind missing. The batch is changed."""
+    rows = np.arange(len(batch))
     if kind is Kind.CATEGORICAL:
-        batch.categorical.codes[each, cells] = -1
+        batch.categorical.codes[rows, columns] = -1
         return batch
     if kind is Kind.TEXT:
-        text = (Bag(_masked(bag.counts, cells == j), bag.words) for j, bag in enumerate(batch.text))
-        return replace(batch, text=tuple(text))
-    if (matrix := _counts(model, batch)) is not None:
-        matrix.data[matrix.indices == cells.repeat(np.diff(matrix.indptr))] = 0
-        matrix.eliminate_zeros()
+        for j, bag in enumerate(batch.text):
+            _erase(bag.counts, (columns == j).repeat(np.diff(bag.counts.indptr)))
+        return batch
+    counts = _sparse_counts(model, batch)
+    if counts is not None:
+        _erase(counts, counts.indices == columns.repeat(np.diff(counts.indptr)))
         return batch
     numbers = as_rows(batch.numeric[:])
     # A word that is not counted says nothing, which is as near as a multinomial comes to a gap.
-    numbers[each, cells] = 0 if _is_multinomial(model) else np.nan
+    numbers[rows, columns] = 0 if _is_multinomial(model) else np.nan
     return replace(batch, numeric=numbers)
 
 
-def _masked(counts: Any, emptied: Array) -> Any:
-    counts.data[emptied.repeat(np.diff(counts.indptr))] = 0
-    counts.eliminate_zeros()
-    return counts
+def _erase(matrix: Any, stored: Array) -> None:
+    """Remove the marked stored cells from a sparse matrix."""
+    matrix.data[stored] = 0
+    matrix.eliminate_zeros()

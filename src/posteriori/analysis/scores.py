@@ -17,36 +17,41 @@ _ROWS_A_COLUMN = 10
 
 
 def is_wide(model: Model, n_groups: int | None = None) -> bool:
-    """Whether the model's own rows would look further apart along its directions than they are."""
-    width, count = len(model.schema.positions(Kind.NUMERIC)), n_groups or int(model.sizes.sum())
-    return width > 2 and _ROWS_A_COLUMN * width > count - len(model.classes)
+    """Return whether the model's directions put its own rows further apart than they are."""
+    width = len(model.schema.positions(Kind.NUMERIC))
+    n_independent = n_groups or int(model.sizes.sum())
+    return width > 2 and _ROWS_A_COLUMN * width > n_independent - len(model.classes)
 
 
 def centroids_of(model: Model) -> Array:
-    """(classes, directions): the class means along each direction that separates anything."""
+    """Return the (classes, directions) means along each direction that separates anything."""
     fisher, _ = fisher_of(model)
     variances, directions = fisher.axes
     return (fisher.gaussians.means - fisher.centre) @ directions[variances > 0].T
 
 
 def folds_of(task: Task) -> Iterable[Fold]:
-    return (task.fold(*pair) for pair in split(task))
+    return (task.fold(seen, held) for seen, held in split(task))
 
 
 def held_out_scores(folds: Iterable[Fold], centroids: Array) -> tuple[Array, Array]:
-    """(rows, directions) scores of the held-out rows that have a number, and their classes.
+    """Return (rows, directions) scores of the held-out rows that have a number, and their classes.
 
     Each fold's directions are turned, not stretched, until its centroids lie closest to the given
     (classes, directions) ones (orthogonal Procrustes), so that all folds share one picture.
     """
-    scores, truth = [np.empty((0, centroids.shape[1]))], [np.empty(0, np.int64)]
+    scores = [np.empty((0, centroids.shape[1]))]
+    truth = [np.empty(0, np.int64)]
     for model, held in folds:
-        (fisher, scaled), own = fisher_of(model), centroids_of(model)
-        if not own.size:
+        fold_centroids = centroids_of(model)
+        if not fold_centroids.size:
             continue
-        rows, middle = scaled(held), model.priors @ centroids
-        placed = ~np.isnan(rows[:, fisher.gaussians.columns]).all(axis=1)
-        left, _, right = np.linalg.svd(own.T * model.priors @ centroids, full_matrices=False)
-        scores.append(fisher.coordinates(rows, own.shape[1]).T[placed] @ left @ right + middle)
-        truth.append(groups_of(held, model.classes)[placed])
+        fisher, scaled = fisher_of(model)
+        rows = scaled(held)
+        has_number = ~np.isnan(rows[:, fisher.gaussians.columns]).all(axis=1)
+        coordinates = fisher.coordinates(rows, fold_centroids.shape[1]).T[has_number]
+        agreement = fold_centroids.T * model.priors @ centroids
+        left, _, right = np.linalg.svd(agreement, full_matrices=False)
+        scores.append(coordinates @ left @ right + model.priors @ centroids)
+        truth.append(groups_of(held, model.classes)[has_number])
     return np.vstack(scores), np.concatenate(truth)

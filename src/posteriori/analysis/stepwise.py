@@ -37,16 +37,20 @@ class Selection:
         return kept
 
     def narrowed(self, ignored: Collection[str] = ()) -> Schema:
-        """The schema of just the columns in use, and of these ignored ones."""
+        """Return the schema of just the columns in use, and of these ignored ones."""
         schema = self.schema
         kept = [j for j, used in enumerate(self.kept) if used or schema.names[j] in ignored]
-        names, kinds = [schema.names[j] for j in kept], [schema.kinds[j] for j in kept]
-        reasons = {name: schema.reasons[name] for name in ignored}
-        return replace(schema, names=tuple(names), kinds=tuple(kinds), reasons=reasons)
+        return replace(
+            schema,
+            names=tuple(schema.names[j] for j in kept),
+            kinds=tuple(schema.kinds[j] for j in kept),
+            reasons={name: schema.reasons[name] for name in ignored},
+        )
 
     def narrow(self, batch: Batch) -> Batch:
-        """From a batch of the whole schema to one of `narrowed`."""
-        numeric, columns = batch.numeric, np.sort(self.order)
+        """Return a batch of the whole schema as one of `narrowed`."""
+        numeric = batch.numeric
+        columns = np.sort(self.order)
         if isinstance(numeric, Sparse):
             return replace(batch, numeric=Sparse(numeric.matrix[:, columns]))
         return replace(batch, numeric=np.asarray(numeric[:]).take(columns, axis=1))

@@ -81,7 +81,7 @@ class Task:
         return model.including(self.classes)
 
     def prepared(self, seen: Array, held: Array) -> tuple["Task", Batch]:
-        """The task of the rows `seen`, and the rows `held` as its models read them."""
+        """Return the task of the rows `seen`, and the rows `held` as its models read them."""
         if self.prepare is None:
             return replace(self, batch=self.batch.take(seen)), self.batch.take(held)
         schema, training, tested = self.prepare(self.schema, self.batch, seen, held)
@@ -93,6 +93,7 @@ class Task:
 
 
 def checked(estimator: Any) -> Any:
+    """Return the estimator, or raise unless it is one of our classifiers."""
     if not hasattr(estimator, "as_task") or isinstance(estimator, type):
         raise ValueError(
             f"Expected a posteriori classifier, such as BayesClassifier(), not {estimator!r:.80}."
@@ -103,7 +104,7 @@ def checked(estimator: Any) -> Any:
 def read_labelled(
     X: Any, schema: Schema, y: Any, sample_weight: Any = None, groups: Any = None
 ) -> Batch:
-    """The rows with their labels, among only the classes that occur."""
+    """Return the rows with their labels, among only the classes that occur."""
     if y is None:
         raise ValueError("This needs the rows' labels, but y is None.")
     y = np.ravel(y) if getattr(y, "shape", ())[1:] == (1,) else y
@@ -122,6 +123,6 @@ def labels_of(batch: Batch) -> Labels:
 
 
 def by_class(truth: Array, random: np.random.Generator | None) -> Array:
-    """Positions of rows, class after class, and shuffled within each unless `random` is None."""
+    """Return positions of rows, class after class, shuffled within each if `random` is given."""
     order = np.arange(len(truth)) if random is None else random.permutation(len(truth))
     return order[np.argsort(truth[order], kind="stable")]

@@ -33,7 +33,7 @@ class Scatters:
 
     @staticmethod
     def of(source: Source, schema: Schema) -> "Scatters":
-        """In one pass. Where columns outnumber rows, no square matrix is formed."""
+        """Gather them in one pass. Where columns outnumber rows, no square matrix is formed."""
         if not schema.positions(Kind.NUMERIC):
             raise ValueError("Wilks' lambda is a measure of numeric columns, and there is none.")
 
@@ -44,7 +44,8 @@ class Scatters:
                 raise explain_not_finite(schema, batch) from None
 
         whole = source.reduce(summarise, Scatters.__add__)
-        used = np.flatnonzero(weights := whole.moments.weights)
+        weights = whole.moments.weights
+        used = np.flatnonzero(weights)
         if not len(used):
             raise ValueError("There are no numbers to compare, or every weight is zero.")
         if weights.sum() <= len(used) < whole.moments.complete.sum():
@@ -53,10 +54,9 @@ class Scatters:
 
     def __add__(self, other: "Scatters") -> "Scatters":
         classes, ours, theirs = unite(self.classes, other.classes)
-        count = len(classes)
-        return Scatters(
-            classes, self.moments.placed(ours, count) + other.moments.placed(theirs, count)
-        )
+        first = self.moments.placed(ours, len(classes))
+        second = other.moments.placed(theirs, len(classes))
+        return Scatters(classes, first + second)
 
     @cached_property
     def counts(self) -> Array:
@@ -79,7 +79,7 @@ class Scatters:
         return self.moments.scatter.diagonals()[0] * self.scales**2
 
     def within(self, j: int) -> Array:
-        """(columns,): a row of the scatter within classes."""
+        """Return row j of the scatter within classes."""
         scatter = self.moments.scatter
         if isinstance(scatter, Thin):
             row = scatter.factors[0][:, j] @ scatter.factors[0]
@@ -88,17 +88,21 @@ class Scatters:
         return row * self.scales * self.scales[j]
 
     def total(self, j: int) -> Array:
+        """Return row j of the total scatter."""
         return self.within(j) + self.between[:, j] @ self.between
 
 
 def _moments(batch: Batch) -> Moments:
-    (codes, classes), (n_rows, width) = labels_of(batch), batch.numeric.shape
+    """Return the class means and the pooled scatter, which is thin if columns outnumber rows."""
+    codes, classes = labels_of(batch)
+    n_rows, width = batch.numeric.shape
     if n_rows >= width or n_rows * width > MAX_CELLS:
         return measure(batch.numeric, codes, batch.weights, len(classes), Structure.SHARED)
     # The residuals serve as they are. A model's would be rotated, at the square of the rows.
     found = measure(batch.numeric, codes, batch.weights, len(classes), Structure.DIAGONAL)
     residuals = np.nan_to_num(as_rows(batch.numeric[:]) - found.means[codes], copy=False)
-    residuals *= 1.0 if batch.weights is None else np.sqrt(batch.weights)[:, None]
+    if batch.weights is not None:
+        residuals *= np.sqrt(batch.weights)[:, None]
     return replace(found, structure=Structure.SHARED, scatter=Thin((residuals,)))
 
 
@@ -106,8 +110,10 @@ class Cholesky:
     """The factor of a matrix over the columns entered so far, a row of the matrix at a time."""
 
     def __init__(self, row: Callable[[int], Array], diagonal: Array, most: int) -> None:
-        self._row, self._size = row, 0
-        self._factor, self._inverse = np.empty((most, len(diagonal))), np.zeros((most, most))
+        self._row = row
+        self._size = 0
+        self._factor = np.empty((most, len(diagonal)))
+        self._inverse = np.zeros((most, most))
         self.residuals = diagonal.copy()  # Of every column, given those entered.
 
     @property
@@ -121,15 +127,18 @@ class Cholesky:
         return 1 / np.einsum("ij,ij->i", self.inverse, self.inverse)
 
     def enter(self, j: int) -> None:
-        k, pivot = self._size, max(self.residuals[j], _LEAST_WITHIN) ** 0.5
+        """Add column j: one step of the decomposition, and of the back-substitution."""
+        k = self._size
+        pivot = max(self.residuals[j], _LEAST_WITHIN) ** 0.5
         above = self._factor[:k, j]
         self._factor[k] = (self._row(j) - above @ self._factor[:k]) / pivot
-        self._inverse[:k, k], self._inverse[k, k] = self.inverse @ above / -pivot, 1 / pivot
+        self._inverse[:k, k] = self.inverse @ above / -pivot
+        self._inverse[k, k] = 1 / pivot
         self.residuals -= self._factor[k] ** 2
         self._size += 1
 
     def rewind(self, size: int) -> None:
-        """To when only this many columns had entered."""
+        """Go back to when only this many columns had entered."""
         self.residuals += (self._factor[size : self._size] ** 2).sum(axis=0)
         self._size = size
 
@@ -138,19 +147,19 @@ class Wilks:
     """Wilks' lambda of a changing set of columns, with the partial F of each (Rao 1973)."""
 
     def __init__(self, scatters: Scatters, most: int) -> None:
-        self._scatters, self.chosen = scatters, list[int]()
+        self._scatters = scatters
+        self.chosen: list[int] = []
         self.within = Cholesky(scatters.within, scatters.within_diagonal, most)
         self.total = Cholesky(scatters.total, (scatters.scales > 0) * 1.0, most)
-        self._partials = list[float]()
+        self._partials: list[float] = []  # The factor by which each chosen column cut lambda.
 
     @property
     def value(self) -> float:
         return float(np.prod(self._partials))
 
     def enter(self, j: int) -> None:
-        self._partials.append(
-            max(self.within.residuals[j], _LEAST_WITHIN) / self.total.residuals[j]
-        )
+        within = max(self.within.residuals[j], _LEAST_WITHIN)
+        self._partials.append(within / self.total.residuals[j])
         self.chosen.append(j)
         self.within.enter(j)
         self.total.enter(j)
@@ -158,14 +167,15 @@ class Wilks:
     def remove(self, j: int) -> None:
         place = self.chosen.index(j)
         later = self.chosen[place + 1 :]
-        del self.chosen[place:], self._partials[place:]
+        del self.chosen[place:]
+        del self._partials[place:]
         self.within.rewind(place)
         self.total.rewind(place)
         for each in later:
             self.enter(each)
 
     def to_enter(self) -> tuple[Array, Array]:
-        """(columns,): F and its second degrees of freedom. F is 0 where a column cannot enter."""
+        """Return each column's F, which is 0 if it cannot enter, and the residual freedom."""
         freedom = self._scatters.counts - len(self._scatters.classes) - len(self.chosen)
         found = self._f(self.within.residuals, self.total.residuals, freedom)
         found[self.chosen] = 0
@@ -174,16 +184,16 @@ class Wilks:
         whole = self._scatters.within_diagonal
         inflation = (whole[self.chosen] / self.within.own_residuals).max(initial=1)
         is_new = self.within.residuals >= TOLERANCE * inflation * whole
-        return np.where(
-            is_new & (self.total.residuals > TOLERANCE) & (freedom > 0), found, 0
-        ), freedom
+        can_enter = is_new & (self.total.residuals > TOLERANCE) & (freedom > 0)
+        return np.where(can_enter, found, 0), freedom
 
     def to_remove(self) -> tuple[Array, Array]:
-        """(chosen,): likewise."""
+        """Return each chosen column's F, given the others, and the residual freedom."""
         others = len(self.chosen) - 1
         freedom = self._scatters.counts[self.chosen] - len(self._scatters.classes) - others
         return self._f(self.within.own_residuals, self.total.own_residuals, freedom), freedom
 
     def _f(self, within: Array, total: Array, freedom: Array) -> Array:
+        """Return the F of an analysis of covariance, from the residual sums of squares."""
         gain = (total / within.clip(_LEAST_WITHIN) - 1).clip(0)
         return gain * freedom / max(len(self._scatters.classes) - 1, 1)

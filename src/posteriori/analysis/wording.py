@@ -9,14 +9,14 @@ _LOG_10 = math.log(10)
 
 
 def plain(value: object, most: int = 40) -> str:
-    """A user's text on one line, with control characters spelled out and its middle cut if long."""
+    """Write a user's text on one line, with control characters spelled out, and cut if long."""
     text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
     tail = most // 4
     return text if len(text) <= most else f"{text[: most - tail - 3]}...{text[-tail:]}"
 
 
 def from_log(logarithm: float, decimals: int) -> str:
-    """The number with this natural logarithm, however far beyond the range of a float."""
+    """Write the number with this natural logarithm, however far beyond the range of a float."""
     if math.isinf(logarithm):
         return "0" if logarithm < 0 else "inf"
     if -4 * _LOG_10 <= logarithm < 5 * _LOG_10:
@@ -29,28 +29,30 @@ def from_log(logarithm: float, decimals: int) -> str:
 
 
 def percent(share: float) -> str:
-    """Only all and none print as 100% and 0%."""
+    """Write a share. Only all and none are written as 100% and 0%."""
     if math.isnan(share):
         return "-"
     if share in (0, 1):
         return f"{share:.0%}"
-    return ">99.9%" if share >= 0.9995 else "<0.1%" if share < 0.0005 else f"{share:.1%}"
+    if share >= 0.9995:
+        return ">99.9%"
+    return "<0.1%" if share < 0.0005 else f"{share:.1%}"
 
 
 def number(value: float, digits: int = 4) -> str:
-    """A measurement, with its whole part in full."""
+    """Write a measurement, with its whole part in full."""
     if 10**digits <= abs(value) + 0.5 < 1e12:
         return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.0f}"
     return f"{value:.{digits}g}"
 
 
 def count(rows: float) -> str:
-    """Of rows, which need not be whole if they have weights."""
+    """Write a number of rows, which need not be whole if they have weights."""
     return f"{rows:,.0f}" if rows % 1 == 0 or rows >= 100 else f"{rows:.3g}"
 
 
 def amount(cost: float) -> str:
-    """To three digits or more."""
+    """Write a cost to three digits or more."""
     return f"{cost:#.3g}" if 0 < abs(cost) < 99.95 else f"{cost:,.0f}"
 
 
@@ -63,11 +65,13 @@ def p_value(chance: float) -> str:
 
 
 def signed(value: float) -> str:
-    return "0" if value == 0 else f"{value:+.3f}" if 1e-3 <= abs(value) < 1e6 else f"{value:+.2e}"
+    if value == 0:
+        return "0"
+    return f"{value:+.3f}" if 1e-3 <= abs(value) < 1e6 else f"{value:+.2e}"
 
 
 def table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
-    """Columns aligned to the right, except those in `left`."""
+    """Write cells in columns aligned to the right, except those in `left`."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(j: int, cell: str) -> str:

@@ -12,7 +12,7 @@ from posteriori.analysis.wording import plain
 from posteriori.plot import style
 from posteriori.plot.inputs import evaluation_of
 
-_MOST_CURVES = 60
+_MOST_CURVES = 60  # More would be a blot.
 
 
 def roc(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -37,15 +37,16 @@ def roc(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) ->
     >>> ax = roc(evaluate(GaussianNB(), *datasets.two_classes()))
     """
     found = evaluation_of(result, X, y)
-    ax, table, lines = _square(ax, "1 - specificity", "sensitivity"), found.by_class, {}
+    ax = _square(ax, "1 - specificity", "sensitivity")
+    table = found.by_class
+    lines = {}
     for k, curve in _curves(found):
         decided = 1 - table["specificity"][k], table["sensitivity"][k]
         lines[k] = _draw(ax, found, k, curve.corners, decided)
     ax.plot([0, 1], [0, 1], color=style.FAINT, linewidth=0.8, linestyle="--", zorder=1)
     low, high = found.auc_interval
-    _legend(
-        ax, found, lines, "auc", f"AUC {found.auc:.3f} ({low:.3f} to {high:.3f})", "lower right"
-    )
+    title = f"AUC {found.auc:.3f} ({low:.3f} to {high:.3f})"
+    _legend(ax, found, lines, "auc", title, "lower right")
     return ax
 
 
@@ -71,12 +72,10 @@ def precision_recall(result: Any, X: Any = None, y: Any = None, *, ax: Axes | No
     >>> ax = precision_recall(evaluate(GaussianNB(), *datasets.two_classes()))
     """
     found = evaluation_of(result, X, y)
-    ax, recall, precision, lines = (
-        _square(ax, "recall", "precision"),
-        found.recall,
-        found.precision,
-        {},
-    )
+    ax = _square(ax, "recall", "precision")
+    recall = found.recall
+    precision = found.precision
+    lines = {}
     for k, curve in _curves(found):
         steps = np.r_[0, curve.recall.repeat(2)[:-1]], curve.precision.repeat(2)
         lines[k] = _draw(ax, found, k, steps, (recall[k], precision[k]))
@@ -96,7 +95,7 @@ def _square(ax: Axes | None, x: str, y: str) -> Axes:
 
 
 def _curves(found: Evaluation) -> Iterator[tuple[int, Roc]]:
-    """Of very many classes, those with the least area."""
+    """Yield each class's position and curve; of very many, those with the least area."""
     if np.isnan(found.auc):
         raise ValueError("A curve needs rows of at least 2 classes, and not millions by thousands.")
     weakest = np.sort(np.argsort(found.by_class["auc"], kind="stable")[:_MOST_CURVES])
@@ -106,6 +105,7 @@ def _curves(found: Evaluation) -> Iterator[tuple[int, Roc]]:
 
 
 def _draw(ax: Axes, found: Evaluation, k: int, line: Any, decided: Any) -> Any:
+    """Draw a class's curve, with a mark for its decisions, and return its handle for a legend."""
     if len(found.classes) > style.MOST_IN_LEGEND:
         return ax.plot(*line, color=style.colour(0), linewidth=0.8, alpha=0.4)[0]
     ax.plot(*line, color=style.colour(k), linewidth=1.6)
@@ -116,9 +116,13 @@ def _draw(ax: Axes, found: Evaluation, k: int, line: Any, decided: Any) -> Any:
 def _legend(
     ax: Axes, found: Evaluation, lines: dict[int, Any], key: str, title: str, place: str
 ) -> None:
-    size, figures = len(found.classes), found.by_class[key]
-    labels = [plain(found.classes[k], 16) + f" ({figures[k]:.3f})" * (size > 2) for k in lines]
-    if size > style.MOST_IN_LEGEND:
-        labels = ["each class" if len(lines) == size else f"the weakest {len(lines)} classes"]
+    """Name the lines, each with its figure in column `key` of the table of classes."""
+    n_classes = len(found.classes)
+    if n_classes == 2:
+        labels = [plain(found.classes[k], 16) for k in lines]
+    elif n_classes <= style.MOST_IN_LEGEND:
+        labels = [f"{plain(found.classes[k], 16)} ({found.by_class[key][k]:.3f})" for k in lines]
+    else:
+        labels = ["each class" if len(lines) == n_classes else f"the weakest {len(lines)} classes"]
     style.legend(ax, list(lines.values())[: len(labels)], labels, loc=place)
-    style.remark(ax, "mean " * (size > 2) + title)
+    style.remark(ax, title if n_classes == 2 else f"mean {title}")

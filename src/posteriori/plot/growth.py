@@ -19,7 +19,10 @@ from posteriori.model.blocks.base import counted
 from posteriori.plot import style
 from posteriori.plot.scene import Scene
 
-_FRAMES, _PAUSE, _FPS = 30, 6, 5
+_FRAMES = 30
+_PAUSE = 6  # Repeats of the last frame, before the film starts again.
+_FPS = 5
+_MOST_BANDED = 4  # Classes. The bands of more would hide each other.
 
 
 def learning_curve(
@@ -56,7 +59,8 @@ def learning_curve(
         raise ValueError(f"This curve is already worked out, so {', '.join(options)} cannot apply.")
     measure = "error on" if curve.cost is None else "mean cost of"
     ax = style.prepare(ax, "training rows", f"{measure} the other rows", (6, 4.2))
-    sizes, few = curve.sizes, len(curve.classes) <= style.MOST_IN_LEGEND
+    sizes = curve.sizes
+    few = len(curve.classes) <= style.MOST_IN_LEGEND
 
     def draw(errors: Any, band: bool, **look: Any) -> Any:
         if band and len(errors) > 1:
@@ -70,7 +74,7 @@ def learning_curve(
         for k, errors in enumerate(curve.class_error.transpose(2, 0, 1)):
             own = {"color": style.colour(k), "marker": style.marker(k), "markersize": 3.5}
             look = own if few else {"color": style.FAINT, "alpha": 0.3}
-            handles.append(draw(errors, len(curve.classes) <= 4, linewidth=1, **look))
+            handles.append(draw(errors, len(curve.classes) <= _MOST_BANDED, linewidth=1, **look))
         labels = ["all", *(curve.classes if few else ["each class"])]
         style.legend(ax, handles[: len(labels)], labels, loc="upper right")
         style.as_percent(ax.yaxis)

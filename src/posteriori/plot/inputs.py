@@ -10,6 +10,7 @@ from posteriori.analysis.validation import score
 from posteriori.model.model import Model
 from posteriori.tables.batch import Batch
 
+_VISIBLE_ROWS = 30  # About so many of a rare class are drawn, however the rest are thinned.
 _SEED = 1763  # Not 0, which may well have drawn the data too.
 
 
@@ -37,11 +38,13 @@ def evaluation_of(result: Any, X: Any, y: Any) -> Evaluation:
 
 
 def thinned(batch: Batch, most: int) -> Batch:
-    """A random sample of about `most` rows, in which a rare class is still visible."""
+    """Return a random sample of about `most` rows, in which a rare class is still visible."""
     if len(batch) <= most:
         return batch
     chance = most / len(batch)
     if batch.labels is not None:
         sizes = np.bincount(batch.labels.codes).clip(1)
-        chance = np.maximum(chance, min(30, most / len(sizes)) / sizes)[batch.labels.codes]
-    return batch.take(np.flatnonzero(np.random.default_rng(_SEED).random(len(batch)) < chance))
+        fewest = min(_VISIBLE_ROWS, most / len(sizes))
+        chance = np.maximum(chance, fewest / sizes)[batch.labels.codes]
+    is_kept = np.random.default_rng(_SEED).random(len(batch)) < chance
+    return batch.take(np.flatnonzero(is_kept))

@@ -1,5 +1,6 @@
 """Pictures of the classes over a plane."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,11 @@ from posteriori.plot.scene import Scene
 from posteriori.tables.batch import Array
 from posteriori.tables.levels import locate
 
-_MOST_PANELS, _MOST_LARGE_PANELS = 36, 8
-_PALEST, _DEEPEST = 0.05, 0.4
+_MOST_PANELS = 36
+_MOST_LARGE_PANELS = 8
+# The strength of a region's colour, from a guess to certainty. Rows must show against both.
+_PALEST = 0.05
+_DEEPEST = 0.4
 
 
 def densities(
@@ -100,15 +104,19 @@ def regions(
     if not 0 <= min_typicality <= 1:
         raise ValueError(f"min_typicality must be from 0 to 1, not {min_typicality!r}.")
     scene = Scene.of(model, X, y, columns, extent)
-    ax, (across, up, grid), flat = scene.frame(ax), scene.grid(400), scene.model
-    chances = prediction.posteriors(flat, grid)
-    chosen = prediction.decide(flat, chances)
-    typical = prediction.typicality(flat, grid) >= min_typicality if min_typicality else chosen >= 0
-    guess = 1 / max(int(np.count_nonzero(flat.priors)), 2)
+    ax = scene.frame(ax)
+    across, up, grid = scene.grid(400)
+    chances = prediction.posteriors(scene.model, grid)
+    chosen = prediction.decide(scene.model, chances)
+    typical = np.ones(len(grid), bool)
+    if min_typicality:
+        typical = prediction.typicality(scene.model, grid) >= min_typicality
+    guess = 1 / max(int(np.count_nonzero(scene.model.priors)), 2)
     sureness = ((chances[np.arange(len(chosen)), chosen] - guess) / (1 - guess)).clip(0)
-    depth = (_PALEST + (_DEEPEST - _PALEST) * sureness) * typical
-    colours = np.array([to_rgb(style.colour(k)) for k in range(len(flat.classes))])[chosen]
-    scene.paint(ax, (1 - depth[:, None] * (1 - colours)).reshape(*across.shape, 3))
+    depth = np.where(typical, _PALEST + (_DEEPEST - _PALEST) * sureness, 0)
+    colours = np.array([to_rgb(style.colour(k)) for k in range(len(scene.model.classes))])
+    tints = 1 - depth[:, None] * (1 - colours[chosen])
+    scene.paint(ax, tints.reshape(*across.shape, 3))
     scene.draw_rows(ax)
     if len(scene.shown) <= style.MOST_IN_LEGEND:
         scene.name_classes(ax)
@@ -159,11 +167,9 @@ def posteriors(
     """
     scene = Scene.of(model, X, y, columns, extent)
     labels = scene.model.classes
-    wanted = (
-        np.arange(len(labels))
-        if classes is None
-        else locate(labels, np.array(classes, object, ndmin=1))
-    )
+    wanted = np.arange(len(labels))
+    if classes is not None:
+        wanted = locate(labels, np.array(classes, object, ndmin=1))
     if not 0 < len(wanted) <= _MOST_PANELS or (wanted < 0).any():
         raise ValueError(f"Give classes=, with 1 to {_MOST_PANELS} of {listing(labels, 12)}.")
     axes = _panels(len(wanted)) if ax is None else np.ravel(ax)
@@ -196,10 +202,11 @@ def posteriors(
 
 
 def _mark_regions(scene: Scene, ax: Axes, across: Array, up: Array, chosen: Array) -> None:
-    """Where colours repeat, each region gets a border, and a name at its innermost point."""
+    """Give each region a border, and a name at its innermost point, since colours repeat."""
     from scipy.ndimage import distance_transform_edt
 
-    found, homes = np.intersect1d(scene.shown, chosen), []
+    found = np.intersect1d(scene.shown, chosen)
+    homes = []
     for k in found:
         ax.contour(across, up, (chosen == k) * 1.0, [0.5], colors="white", linewidths=0.8, zorder=1)
         innermost = distance_transform_edt(np.pad(chosen == k, 1))[1:-1, 1:-1].argmax()
@@ -209,8 +216,10 @@ def _mark_regions(scene: Scene, ax: Axes, across: Array, up: Array, chosen: Arra
 
 
 def _panels(count: int) -> Array:
-    columns = count if count <= 4 else int(np.ceil((1.3 * count) ** 0.5))
-    rows, side = -(-count // columns), 3.0 if count <= _MOST_LARGE_PANELS else 1.8
+    """Return so many new axes: in one line, or in a grid that is a little wider than high."""
+    columns = count if count <= 4 else math.ceil(math.sqrt(1.3 * count))
+    rows = math.ceil(count / columns)
+    side = 3.0 if count <= _MOST_LARGE_PANELS else 1.8
     axes = style.new_axes((side * columns + 1, side * rows + 0.3), rows, columns)
     for spare in axes[count:]:
         spare.remove()

@@ -1,5 +1,6 @@
 """Pictures of rows along the discriminant directions."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,11 +22,14 @@ from posteriori.plot.inputs import batch_of, model_of, thinned
 from posteriori.plot.planes import densities
 from posteriori.plot.scene import FLATTERED, Scene, apart
 from posteriori.specifications import Quadratic
-from posteriori.tables.batch import Array, Labels
+from posteriori.tables.batch import Array, Batch, Labels
 from posteriori.tables.levels import groups_of
 from posteriori.tables.schema import Kind, Schema
 
-_MOST_IN_HISTOGRAM = 50_000
+_MOST_IN_HISTOGRAM = 50_000  # Rows. More would not change its look.
+_MOST_CELLS = 2**23  # Of those rows: 64 MB.
+_HATCHES = ("", "///", "\\\\\\", "...")
+_NAME_LOOK: dict[str, Any] = {"size": 8.5, "color": style.INK} | style.LITERAL
 _HELD_OUT = "Held-out scores: each row is placed by a model that did not see it"
 
 
@@ -54,42 +58,54 @@ def projection(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> 
     >>> projection(GaussianNB().fit(X, y), X, y).get_xlabel()
     'discriminant'
     """
-    fitted, batch = model_of(model), batch_of(model, X, y)
-    fisher, scaled = fisher_of(fitted)
-    if not (names := axis_names(fisher)) or (batch is None and len(names) == 1):
+    fitted = model_of(model)
+    batch = batch_of(model, X, y)
+    names = axis_names(fisher_of(fitted)[0])
+    if not names or (batch is None and len(names) == 1):
         raise ValueError("A projection needs rows, and at least 2 classes whose means differ.")
-    if batch is not None and is_wide(fitted) and len(batch) == fitted.sizes.sum():
-        truth = (
-            groups_of(batch, fitted.classes)
-            if batch.labels
-            else prediction.decisions(fitted, batch)
-        )
-        if not batch.labels or np.array_equal(
-            np.bincount(truth + 1, None, len(fitted.sizes) + 1)[1:], fitted.sizes
-        ):
-            rows = replace(batch, labels=Labels(truth, fitted.classes))
-            return held_out(
-                fitted,
-                folds_of(Task(fitted.specification, fitted.schema, DecisionRule(), rows)),
-                ax,
-            )
+    if batch is not None and is_wide(fitted) and _seems_fitted_on(fitted, batch):
+        return held_out(fitted, _folds(fitted, batch), ax)
     if len(names) > 1 or batch is None:
         return densities(fitted, batch, columns=DISCRIMINANT, ax=ax)
-    batch = thinned(batch, min(_MOST_IN_HISTOGRAM, 2**23 // batch.numeric.shape[1] + 1))
-    modelled, cells = fisher.gaussians.columns, scaled(batch)
-    along, name = fisher.coordinates(cells, 1)[0], names[0]
+    return _along_one_direction(fitted, batch, names[0], ax)
+
+
+def _seems_fitted_on(model: Model, batch: Batch) -> bool:
+    """Return whether there are as many rows, in each class, as the model was fitted on."""
+    if len(batch) != model.sizes.sum():
+        return False
+    if not batch.labels:
+        return True
+    truth = groups_of(batch, model.classes)
+    return np.array_equal(np.bincount(truth[truth >= 0], minlength=len(model.sizes)), model.sizes)
+
+
+def _folds(model: Model, batch: Batch) -> Iterable[Fold]:
+    """Return the model refitted on folds of the rows. Its decisions stand in for absent labels."""
+    truth = groups_of(batch, model.classes) if batch.labels else prediction.decisions(model, batch)
+    rows = replace(batch, labels=Labels(truth, model.classes))
+    return folds_of(Task(model.specification, model.schema, DecisionRule(), rows))
+
+
+def _along_one_direction(model: Model, batch: Batch, name: str, ax: Axes | None) -> Axes:
+    """Draw histograms of the rows along the model's only discriminant direction."""
+    batch = thinned(batch, min(_MOST_IN_HISTOGRAM, _MOST_CELLS // batch.numeric.shape[1] + 1))
+    fisher, scaled = fisher_of(model)
+    modelled = fisher.gaussians.columns
+    cells = scaled(batch)
     if len(modelled) == 1:  # A lone column reads best in its own units.
         along = as_rows(batch.numeric[:])[:, modelled[0]]
-        name = fitted.schema.names_of(Kind.NUMERIC)[modelled[0]]
-    placed = ~np.isnan(cells[:, modelled]).all(axis=1)
-    ax = _histograms(
-        along[placed], groups_of(batch, fitted.classes)[placed], fitted.classes, name, ax
-    )
-    return style.remark(ax, FLATTERED) if is_wide(fitted) else ax
+        name = model.schema.names_of(Kind.NUMERIC)[modelled[0]]
+    else:
+        along = fisher.coordinates(cells, 1)[0]
+    has_number = ~np.isnan(cells[:, modelled]).all(axis=1)
+    truth = groups_of(batch, model.classes)
+    ax = _histograms(along[has_number], truth[has_number], model.classes, name, ax)
+    return style.remark(ax, FLATTERED) if is_wide(model) else ax
 
 
 def held_out(model: Model, folds: Iterable[Fold], ax: Axes | None = None) -> Axes:
-    """The folds' rows, in the orientation of the model of all of them."""
+    """Draw the folds' rows, in the orientation of the model of all of them."""
     scores, truth = held_out_scores(folds, centroids_of(model))
     names = ["discriminant 1", "discriminant 2"] if scores.shape[1] > 1 else ["discriminant"]
     return style.remark(_scores(scores, truth, model.classes, names, ax), _HELD_OUT)
@@ -123,7 +139,8 @@ def biplot(
     """
     found = result
     if not isinstance(result, Canonical):
-        schema, batch = model_of(result).schema, batch_of(result, X, y)
+        schema = model_of(result).schema
+        batch = batch_of(result, X, y)
         if batch is None or batch.labels is None:
             raise ValueError("Give X and y with the model, or give a result of canonical.")
         found = canonical(schema, batch)
@@ -131,18 +148,23 @@ def biplot(
         raise ValueError("A result of canonical holds its rows, so X and y cannot apply.")
     if not isinstance(most, int | np.integer) or most < 1:
         raise ValueError(f"most must be a positive integer, not {most!r}.")
-    task, loadings, wide = found.task, found.structure[:, :2], is_wide(found.task.fit())
-    scores, truth = (
-        held_out_scores(folds_of(task), found.centroids) if wide else (found.scores, task.truth)
-    )
+    remarks = []
+    if is_wide(found.task.fit()):
+        scores, truth = held_out_scores(folds_of(found.task), found.centroids)
+        remarks.append(_HELD_OUT)
+    else:
+        scores = found.scores
+        truth = found.task.truth
     names = [f"function {i} ({share:.1%})" for i, share in enumerate(found.shares[:2], 1)]
     names = names if len(names) > 1 else ["discriminant function"]
     ax = _scores(scores, truth, found.classes, names, ax, around_zero=True)
+    loadings = found.structure[:, :2]
     longest = np.argsort(-np.linalg.norm(loadings, axis=1), kind="stable")[:most]
     draw = _arrows if len(names) > 1 else _arrows_below
     draw(ax, loadings[longest], [plain(found.columns[j], 20) for j in longest])
-    some = f"The {most} largest of {len(loadings):,} loadings" * (most < len(loadings))
-    return style.remark(ax, "\n".join(filter(None, [_HELD_OUT * wide, some])))
+    if most < len(loadings):
+        remarks.append(f"The {most} largest of {len(loadings):,} loadings")
+    return style.remark(ax, "\n".join(remarks))
 
 
 def _scores(
@@ -153,14 +175,14 @@ def _scores(
     ax: Axes | None,
     around_zero: bool = False,
 ) -> Axes:
+    """Draw scores in a plane, inside each class's outline; along one direction, as histograms."""
     if not len(scores):
         raise ValueError("There are too few rows to place any by a model of the others.")
     if len(names) == 1:
         return _histograms(scores[:, 0], truth, classes, names[0], ax)
     batch = replace(points(scores[:, :2].copy()), labels=Labels(truth, classes))
-    model = Task(
-        Quadratic(), Schema(tuple(names), (Kind.NUMERIC,) * 2), DecisionRule(), batch
-    ).fit()
+    schema = Schema(tuple(names), (Kind.NUMERIC,) * 2)
+    model = Task(Quadratic(), schema, DecisionRule(), batch).fit()
     scene = Scene.on(Plane(model, lambda rows: rows.numeric[:]), batch)
     if around_zero:  # One scale for both axes, so that distances and angles are true.
         reach = np.abs(scene.extent).reshape(2, 2).max(axis=1)
@@ -173,27 +195,29 @@ def _scores(
 
 def _histograms(along: Array, truth: Array, classes: Array, name: str, ax: Axes | None) -> Axes:
     low, high = np.quantile(along, [0.001, 0.999], method="nearest")
-    edges = np.histogram_bin_edges(along, int(np.clip(len(along) ** 0.5, 10, 60)), (low, high))
-    ax, found, handles = style.prepare(ax, name, "rows"), np.unique(truth), []
+    n_bins = int(np.clip(len(along) ** 0.5, 10, 60))
+    edges = np.histogram_bin_edges(along, n_bins, (low, high))
+    ax = style.prepare(ax, name, "rows")
+    found = np.unique(truth)
+    handles = []
     for k in found:
         counts = np.histogram(along[truth == k], edges)[0]
         shade = style.FAINT if k < 0 else style.colour(k)
-        hatch = ("", "///", "\\\\\\", "...")[max(k, 0) % 4]
+        hatch = _HATCHES[max(k, 0) % len(_HATCHES)]
         handles.append(
             ax.stairs(counts, edges, fill=True, fc=(shade, 0.3), ec=shade, lw=1.2, hatch=hatch)
         )
     labels = ["other" if k < 0 else classes[k] for k in found]
-    style.legend(ax, handles, labels, ncols=-(-len(found) // 10))
+    style.legend(ax, handles, labels, ncols=math.ceil(len(found) / 10))
     return ax
 
 
 def _arrows(ax: Axes, loadings: Array, names: list[str]) -> None:
+    """Draw an arrow from the origin for each column, with its name beside the tip."""
     reach = np.array([ax.get_xlim()[1], ax.get_ylim()[1]])
     stretch = 0.75 / (np.abs(loadings) / reach).max()
-    tips, sizes = (
-        loadings * stretch,
-        np.array([[0.016 * len(name) + 0.02, 0.055] for name in names]),
-    )
+    tips = loadings * stretch
+    sizes = np.array([[0.016 * len(name) + 0.02, 0.055] for name in names])
     # Each name starts just beyond its tip, in shares of the axes.
     heading = tips / np.abs(tips / sizes).max(axis=1, keepdims=True).clip(1e-12)
     places = apart((tips / reach + heading).clip(sizes - 1, 1 - sizes) / 2, sizes) * 2 * reach
@@ -201,25 +225,27 @@ def _arrows(ax: Axes, loadings: Array, names: list[str]) -> None:
     for tip, place, name in zip(tips, places, names, strict=True):
         _arrow(ax, (0, 0), tip)
         ax.plot(*np.c_[tip, place], color=style.FAINT, linewidth=0.5, linestyle=":", zorder=4)
-        ax.text(place[0], place[1], name, ha="center", va="center", bbox=box, zorder=6, **_NAME)
+        ax.text(
+            place[0], place[1], name, ha="center", va="center", bbox=box, zorder=6, **_NAME_LOOK
+        )
     for scale in (_loading_scale(ax, "top", stretch), _loading_scale(ax, "right", stretch)):
         scale.spines[:].set_color(style.RULE)
 
 
 def _arrows_below(ax: Axes, loadings: Array, names: list[str]) -> None:
-    reach, top = np.abs(ax.get_xlim()).max(), ax.get_ylim()[1]
-    stretch, step = 0.9 * reach / np.abs(loadings).max(), top / 9
+    """Draw an arrow for each column, one under another, below the histograms."""
+    reach = np.abs(ax.get_xlim()).max()
+    top = ax.get_ylim()[1]
+    stretch = 0.9 * reach / np.abs(loadings).max()
+    step = top / 9
     for line, (loading, name) in enumerate(zip(loadings[:, 0], names, strict=True), 1):
         _arrow(ax, (0, -line * step), (loading * stretch, -line * step))
         side, gap = ("right", -5) if loading > 0 else ("left", 5)
-        look: dict[str, Any] = {"textcoords": "offset points", "ha": side, "va": "center"} | _NAME
-        ax.annotate(name, (0, -line * step), (gap, 0), **look)
+        look: dict[str, Any] = {"textcoords": "offset points", "ha": side, "va": "center"}
+        ax.annotate(name, (0, -line * step), (gap, 0), **look, **_NAME_LOOK)
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
     ax.set(xlim=(-reach, reach), ylim=(-(len(names) + 0.7) * step, top))
     _loading_scale(ax, "top", stretch).spines[:].set_color(style.RULE)
-
-
-_NAME: dict[str, Any] = {"size": 8.5, "color": style.INK} | style.LITERAL
 
 
 def _arrow(ax: Axes, tail: Any, tip: Any) -> None:
@@ -228,11 +254,11 @@ def _arrow(ax: Axes, tail: Any, tip: Any) -> None:
 
 
 def _loading_scale(ax: Axes, side: Any, stretch: float) -> Any:
+    """Add and return a second axis, on which the arrows' lengths read as loadings."""
     add = ax.secondary_xaxis if side == "top" else ax.secondary_yaxis
     scale = add(side, (lambda at: np.divide(at, stretch), lambda at: np.multiply(at, stretch)))
     scale.set_ticks(np.linspace(-1, 1, 5 if stretch < 2 * ax.get_xlim()[1] else 21))
     scale.tick_params(color=style.RULE, labelcolor=style.FAINT, labelsize=8)
-    (scale.set_xlabel if side == "top" else scale.set_ylabel)(
-        "loading", color=style.FAINT, size=8.5
-    )
+    set_label = scale.set_xlabel if side == "top" else scale.set_ylabel
+    set_label("loading", color=style.FAINT, size=8.5)
     return scale

@@ -1,5 +1,6 @@
 """Pictures of an evaluation or an explanation."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from posteriori.plot import style
 from posteriori.plot.inputs import evaluation_of, model_of, rows_of
 from posteriori.statistics.scatter import reciprocal
 
-_MOST_NUMBERED, _MOST_NAMED = 30, 50
+# The classes of a confusion matrix for which there is room to write counts, and names.
+_MOST_NUMBERED = 30
+_MOST_NAMED = 50
 
 
 def confusion(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -35,7 +38,8 @@ def confusion(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
     >>> ax = confusion(evaluate(GaussianNB(), *datasets.three_classes()))
     """
     evaluation = evaluation_of(result, X, y)
-    counts, n_classes = evaluation.confusion, len(evaluation.classes)
+    counts = evaluation.confusion
+    n_classes = len(evaluation.classes)
     side = float(np.clip(3.4 + 0.16 * n_classes, 4, 8))
     ax = style.prepare(ax, "predicted", "true", (side + 0.4, side))
     shares = counts * reciprocal(counts.sum(axis=1, keepdims=True))
@@ -43,7 +47,7 @@ def confusion(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
     right, wrong = (style.shades(style.colour(k))(shares**0.5) for k in (0, 1))
     ax.imshow(np.where(np.eye(n_classes, dtype=bool)[:, :, None], right, wrong))
     size = float(np.clip(150 / n_classes, 5.5, 10))
-    ticks = np.arange(0, n_classes, -(-n_classes // _MOST_NAMED))
+    ticks = np.arange(0, n_classes, math.ceil(n_classes / _MOST_NAMED))
     names = [plain(label, 18) for label in evaluation.classes[ticks]]
     slant: dict[str, Any] = {}
     if len(names) * max(map(len, names)) > 36 and max(map(len, names)) > 2:
@@ -87,12 +91,14 @@ def reliability(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
     stated, observed, interval, rows = found.reliability.columns.values()
     if len(found.classes) == 2:
         labels = f"predicted risk of {plain(found.positive, 24)}", "observed rate"
-        start, note = -0.02, f"Brier score {found.brier:.3f}"
+        start = -0.02
+        note = f"Brier score {found.brier:.3f}"
     else:
         labels = "stated probability", "share that was right"
         start = np.floor(10 * min(stated.min(), 0.5)) / 10
         note = f"calibration error {percent(found.calibration_error)}"
-    ax, shade = style.prepare(ax, *labels, (4.8, 4.4)), style.colour(0)
+    ax = style.prepare(ax, *labels, (4.8, 4.4))
+    shade = style.colour(0)
     ax.plot([0, 1], [0, 1], color=style.FAINT, linewidth=0.8, linestyle="--")
     ax.vlines(stated, *interval.T, color=shade, alpha=0.35, linewidth=2)
     sizes = 24 + 130 * np.sqrt(rows / rows.sum())
@@ -131,28 +137,31 @@ def contributions(
     if isinstance(result, Explanation):
         why = result[row]
     else:
-        model, batch = model_of(result), rows_of(result, X, None)
+        model = model_of(result)
+        batch = rows_of(result, X, None)
         why = explain(model, batch.take(np.arange(len(batch))[[row]]))
-    winner, rival = plain(why.winner[0], 18), plain(why.runner_up[0], 18)
+    winner = plain(why.winner[0], 18)
+    rival = plain(why.runner_up[0], 18)
     steps = [("prior odds", "", float(why.baseline[0])), *why.reasons(0, most)]
     values = np.array([value for *_, value in steps])
     # A cell that rules the runner-up out is drawn longer than all the others together.
     longest = 1.5 * np.abs(values[np.isfinite(values)]).sum() + 1
     lengths = values.clip(-longest, longest)
-    starts, lengths = np.r_[0, lengths.cumsum()[:-1], 0], np.r_[lengths, lengths.sum()]
+    # Each bar starts where the last one ended, but for the total.
+    starts = np.r_[0, lengths.cumsum()[:-1], 0]
+    lengths = np.r_[lengths, lengths.sum()]
+    ends = starts + lengths
     ax = style.prepare(ax, size=(6.4, 1.2 + 0.32 * len(lengths)))
     ax.set_xlabel(f"log odds of {winner} against {rival}", color=style.INK, **style.LITERAL)
     shades = [*(style.colour(int(value < 0)) for value in values), style.INK]
     places = np.arange(len(lengths))
     ax.barh(places, lengths, 0.62, left=starts, color=shades)
-    ax.vlines((starts + lengths)[:-1], places[:-1], places[1:], color=style.FAINT, linewidth=0.6)
-    for place, start, length, value in zip(
-        places, starts, lengths, [*values, why.log_odds[0]], strict=True
-    ):
-        at = max(start, start + length), place
+    ax.vlines(ends[:-1], places[:-1], places[1:], color=style.FAINT, linewidth=0.6)
+    totalled = [*values, why.log_odds[0]]
+    for place, right_edge, value in zip(places, np.maximum(starts, ends), totalled, strict=True):
         ax.annotate(
             signed(value),
-            at,
+            (right_edge, place),
             (4, 0),
             textcoords="offset points",
             va="center",
@@ -164,7 +173,8 @@ def contributions(
     ax.tick_params(axis="y", length=0, labelcolor=style.INK)
     ax.spines["left"].set_visible(False)
     ax.axvline(0, color=style.RULE, linewidth=0.8, zorder=0)
-    low, high = (starts + lengths).min(initial=0), (starts + lengths).max(initial=0)
+    low = ends.min(initial=0)
+    high = ends.max(initial=0)
     room = high - low or 1.0
     ax.set(xlim=(low - 0.03 * room, high + 0.18 * room), ylim=(len(places) - 0.4, -0.6))
     return ax

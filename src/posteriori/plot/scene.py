@@ -17,10 +17,10 @@ from posteriori.plot.inputs import batch_of, model_of, thinned
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.levels import groups_of
 
-MOST_POINTS = 4000
-MOST_OUTLINED = 60
+MOST_POINTS = 4000  # More would hide each other.
+MOST_OUTLINED = 60  # Classes, likewise.
 _MOST_CELLS = 2**22  # Of a grid times its classes.
-_DRAWS = 2000
+_DRAWS = 2000  # Of each class. They place the line around 90% of it to within about a point.
 FLATTERED = "With so many columns, the rows fitted on lie further apart than new ones"
 
 
@@ -47,7 +47,8 @@ class Scene:
         if batch is None:
             return Scene(plane.model, np.empty((0, 2)), np.empty(0, np.int64), 0, extent)
         shown = thinned(batch, MOST_POINTS)
-        spots, groups = plane.locate(shown), groups_of(shown, plane.model.classes)
+        spots = plane.locate(shown)
+        groups = groups_of(shown, plane.model.classes)
         whole = np.isfinite(spots).all(axis=1)
         return Scene(plane.model, spots[whole], groups[whole], len(batch), extent)
 
@@ -60,7 +61,8 @@ class Scene:
     @cached_property
     def draws(self) -> Array:
         """(shown classes, draws, 2): random points of each class."""
-        groups, random = self.shown.repeat(_DRAWS), np.random.default_rng(0)
+        groups = self.shown.repeat(_DRAWS)
+        random = np.random.default_rng(0)
         columns = density_of(self.model).sample(self.model.schema, groups, random)
         return np.transpose(list(columns.values())).reshape(-1, _DRAWS, 2)
 
@@ -77,14 +79,16 @@ class Scene:
         bulk = np.quantile(self.draws, [0.015, 0.985], axis=1).reshape(-1, 2)
         near = np.abs(self.spots - np.median(bulk, axis=0)) <= 1.5 * np.ptp(bulk, axis=0)
         inside = np.vstack([bulk, self.spots[near.all(axis=1)]])
-        low, high = inside.min(axis=0), inside.max(axis=0)
+        low = inside.min(axis=0)
+        high = inside.max(axis=0)
         margin = np.where(high > low, 0.07 * (high - low), 1.0)
         return tuple(np.transpose([low - margin, high + margin]).ravel().tolist())
 
     def grid(self, side: int) -> tuple[Array, Array, Batch]:
-        """The (side, side) coordinates of the centres of an image's cells, and those as rows."""
+        """Return the (side, side) coordinates of an image's cells, and those cells as rows."""
         side = min(side, int((_MOST_CELLS / len(self.model.classes)) ** 0.5))
-        steps, (left, right, bottom, top) = (np.arange(side) + 0.5) / side, self.extent
+        steps = (np.arange(side) + 0.5) / side
+        left, right, bottom, top = self.extent
         x, y = np.meshgrid(left + steps * (right - left), bottom + steps * (top - bottom))
         return x, y, points(np.c_[x.ravel(), y.ravel()])
 
@@ -96,7 +100,7 @@ class Scene:
         return ax
 
     def draw(self, ax: Axes | None) -> Axes:
-        """The rows, inside the outlines of their classes."""
+        """Draw the rows, inside the outlines of their classes."""
         ax = self.frame(ax)
         self.draw_rows(ax)
         self.draw_outlines(ax)
@@ -111,38 +115,53 @@ class Scene:
         style.remark(ax, self.remark)
         crowded = len(self.shown) > style.MOST_IN_LEGEND
         style.scatter(ax, self.spots, self.groups, strength=0.6 if crowded else 1.0)
-        low, high = self.extent[::2], self.extent[1::2]
-        count = ((self.spots >= low) & (self.spots <= high)).all(axis=1).sum()
+        shares = self._as_shares(self.spots)
+        count = ((shares >= 0) & (shares <= 1)).all(axis=1).sum()
         if count < self.n_rows:
             style.footnote(ax, f"{count:,} of {self.n_rows:,} rows shown")
 
     def draw_outlines(self, ax: Axes) -> None:
-        """Lines of equal density around half of each class, and around nine tenths of a few."""
-        masses = np.array([0.9, 0.5] if len(self.shown) <= style.MOST_IN_LEGEND else [0.5])
-        widths = [0.9, 1.8] if len(masses) > 1 else [1.3]
+        """Draw lines of equal density around half of each class, and nine tenths of a few."""
+        # From the share of a class that a line holds, to its width.
+        lines = {0.9: 0.9, 0.5: 1.8} if len(self.shown) <= style.MOST_IN_LEGEND else {0.5: 1.3}
         block = density_of(self.model)
         if block.is_normal and len(block.gaussians.columns) == 2:
-            gaussians, turns = block.gaussians, np.linspace(0, 2 * np.pi, 121)
-            for k in self.shown:
-                root = np.linalg.cholesky(gaussians.covariance.dense()[k])
-                rim = np.c_[np.cos(turns), np.sin(turns)] @ root.T
-                for radius, width in zip(np.sqrt(-2 * np.log1p(-masses)), widths, strict=True):
-                    x, y = (gaussians.means[k] + radius * rim).T
-                    ax.plot(x, y, color=style.colour(k), linewidth=width, zorder=3)
-            return
-        (x, y, grid), density = self.grid(220), self._density
+            self._draw_ellipses(ax, lines)
+        else:
+            self._draw_contours(ax, lines)
+
+    def _draw_ellipses(self, ax: Axes, lines: dict[float, float]) -> None:
+        gaussians = density_of(self.model).gaussians
+        angles = np.linspace(0, 2 * np.pi, 121)
+        circle = np.c_[np.cos(angles), np.sin(angles)]
+        for k in self.shown:
+            rim = circle @ np.linalg.cholesky(gaussians.covariance.dense()[k]).T
+            for mass, width in lines.items():
+                # In a plane, a Gaussian holds 1 - exp(-r^2 / 2) within r deviations.
+                radius = np.sqrt(-2 * np.log1p(-mass))
+                x, y = (gaussians.means[k] + radius * rim).T
+                ax.plot(x, y, color=style.colour(k), linewidth=width, zorder=3)
+
+    def _draw_contours(self, ax: Axes, lines: dict[float, float]) -> None:
+        """Draw each line at the density that so large a share of the class's draws exceed."""
+        x, y, grid = self.grid(220)
+        density = self._density
         on_grid = prediction.log_likelihoods(density, grid)
         for k, draws in zip(self.shown, self.draws, strict=True):
-            levels = np.quantile(
-                prediction.log_likelihoods(density, points(draws))[:, k], 1 - masses
-            )
-            heights, shade = on_grid[:, k].reshape(x.shape), style.colour(k)
+            at_draws = prediction.log_likelihoods(density, points(draws))[:, k]
             ax.contour(
-                x, y, heights, levels, colors=shade, linewidths=widths, linestyles="solid", zorder=3
+                x,
+                y,
+                on_grid[:, k].reshape(x.shape),
+                np.quantile(at_draws, 1 - np.array(list(lines))),
+                colors=style.colour(k),
+                linewidths=list(lines.values()),
+                linestyles="solid",
+                zorder=3,
             )
 
     def name_classes(self, ax: Axes) -> None:
-        """A legend for a few classes. Many are named where they lie."""
+        """Add a legend for a few classes, or name many where they lie."""
         if len(self.shown) <= style.MOST_IN_LEGEND:
             style.class_legend(ax, self.model.classes, self.shown, self._emptiest_corner)
         else:
@@ -151,30 +170,31 @@ class Scene:
     def name_places(self, ax: Axes, classes: Array, homes: Array) -> None:
         """Write each class's name as near as there is room to its place in (classes, 2) `homes`."""
         names = [plain(label, 14) for label in self.model.classes[classes]]
-        low, size = np.array(self.extent[::2]), np.subtract(self.extent[1::2], self.extent[::2])
-        homes = (homes - low) / size
-        places = apart(homes, np.array([[0.016 * len(name) + 0.022, 0.05] for name in names]))
-        for k, name, place in zip(classes, names, places, strict=True):
+        sizes = np.array([[0.016 * len(name) + 0.022, 0.05] for name in names])
+        places = self._corner + apart(self._as_shares(homes), sizes) * self._size
+        look: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "weight": "bold"}
+        look |= style.LITERAL
+        for k, name, (x, y) in zip(classes, names, places, strict=True):
             box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": style.colour(k), "alpha": 0.9}
-            look: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "weight": "bold"}
-            x, y = low + place * size
-            ax.text(
-                x,
-                y,
-                name,
-                color=style.INK,
-                bbox=box,
-                clip_on=True,
-                zorder=5,
-                **look,
-                **style.LITERAL,
-            )
+            ax.text(x, y, name, color=style.INK, bbox=box, clip_on=True, zorder=5, **look)
+
+    @property
+    def _corner(self) -> Array:
+        """The lower left one of the view."""
+        return np.array(self.extent[::2])
+
+    @property
+    def _size(self) -> Array:
+        return np.array(self.extent[1::2]) - self._corner
+
+    def _as_shares(self, spots: Array) -> Array:
+        """Return (rows, 2) coordinates as shares of the view's width and height."""
+        return (spots - self._corner) / self._size
 
     @property
     def _emptiest_corner(self) -> str:
         """Matplotlib's own choice of place would overlook contours and regions."""
-        low, size = np.array(self.extent[::2]), np.subtract(self.extent[1::2], self.extent[::2])
-        places = (np.vstack([self.spots, *self.draws[:, :200]]) - low) / size
+        places = self._as_shares(np.vstack([self.spots, *self.draws[:, :200]]))
         corners = {"upper right": (1, 1), "upper left": (0, 1), "lower left": (0, 0)}
         return min(corners, key=lambda at: (np.abs(places - corners[at]) < 0.3).all(axis=1).sum())
 
@@ -186,7 +206,8 @@ class Scene:
 
 def apart(homes: Array, sizes: Array) -> Array:
     """Nudge boxes of (boxes, 2) centres and sizes until they no longer cover each other."""
-    places, room = homes + 1e-6 * np.arange(len(homes))[:, None], (sizes + sizes[:, None]) / 2
+    places = homes + 1e-6 * np.arange(len(homes))[:, None]  # So that equal homes can part.
+    room = (sizes + sizes[:, None]) / 2
     for _ in range(100):
         gaps = places[:, None] - places
         overlaps = (room - np.abs(gaps)).clip(0)

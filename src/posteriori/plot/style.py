@@ -15,7 +15,9 @@ from posteriori.tables.batch import Array
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255")
 # Eight and eleven share no factor, so the first 88 classes all look different.
 _MARKERS = "os^DvPX<>p*"
-INK, FAINT, RULE = "#22262b", "#6a737d", "#c9ced4"
+INK = "#22262b"  # For text.
+FAINT = "#6a737d"  # For lesser text, and for guides.
+RULE = "#c9ced4"  # For axes.
 MOST_IN_LEGEND = len(COLOURS)
 # Users' text is never read as mathematics or TeX.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -34,7 +36,7 @@ def shades(of: str) -> LinearSegmentedColormap:
 
 
 def new_axes(size: tuple[float, float], rows: int = 1, columns: int = 1, **options: Any) -> Array:
-    """Through pyplot, so that notebooks and `plt.show` find the figure."""
+    """Return new axes, made through pyplot so that notebooks and `plt.show` find them."""
     from matplotlib import pyplot
 
     figure = pyplot.figure(figsize=size, layout="constrained")
@@ -44,7 +46,7 @@ def new_axes(size: tuple[float, float], rows: int = 1, columns: int = 1, **optio
 def prepare(
     ax: Axes | None, x: str = "", y: str = "", size: tuple[float, float] = (6, 4.6)
 ) -> Axes:
-    """The given axes or new ones, with their labels and without clutter."""
+    """Return the given axes or new ones, with their labels and without clutter."""
     found: Axes = new_axes(size)[0] if ax is None else ax
     found.spines[["top", "right"]].set_visible(False)
     found.spines[["left", "bottom"]].set_color(RULE)
@@ -66,14 +68,14 @@ def footnote(ax: Axes, text: str) -> None:
 
 
 def remark(ax: Axes, text: str) -> Axes:
-    """Above the axes, where it covers nothing."""
+    """Write the text above the axes, where it covers nothing."""
     if text:
         ax.set_title(text, loc="left", size=8.5, color=INK, **LITERAL)
     return ax
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Iterable[Any], **options: Any) -> None:
-    """Labels are set afterwards, because Matplotlib may drop one that starts with "_"."""
+    """Add a legend. Labels are set last, because Matplotlib may drop one that starts with "_"."""
     look: dict[str, Any] = {"fontsize": 9, "edgecolor": "none", "handletextpad": 0.4}
     box = ax.legend(handles, ["class"] * len(handles), **look | options)
     for text, label in zip(box.get_texts(), labels, strict=True):
@@ -86,12 +88,11 @@ def class_legend(ax: Axes, classes: Array, shown: Array, corner: str) -> None:
 
 
 def scatter(ax: Axes, points: Array, groups: Array, strength: float = 1.0) -> None:
-    """Larger classes lie under smaller ones. Group -1 is grey."""
+    """Draw rows by class. Larger classes lie under smaller ones. Group -1 is grey."""
     count = max(len(points), 1)
-    size, alpha = (
-        float(np.clip(62 / count**0.45, 2.4, 5.5)),
-        float(np.clip(20 / count**0.45, 0.5, 0.9)),
-    )
+    # The more rows there are, the smaller and fainter their marks.
+    size = float(np.clip(62 / count**0.45, 2.4, 5.5))
+    alpha = float(np.clip(20 / count**0.45, 0.5, 0.9))
     if len(points) > 1:  # Rows that huddle in a wide view get smaller marks.
         share = np.ptp(points[:, 0]) / np.ptp(ax.get_xlim())
         size = max(size * min(1.6 * share, 1), 2.4)

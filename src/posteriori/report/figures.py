@@ -17,14 +17,17 @@ from posteriori.plot.projections import held_out
 from posteriori.report.study import Study
 from posteriori.tables.schema import Kind
 
-_MOST_IN_MATRIX, _MOST_BESIDE = 200, 14
+_MOST_IN_MATRIX = 200  # Classes. With more, a cell of the confusion matrix is under 3 points wide.
+_MOST_BESIDE = 14  # With more, the matrix needs the page's whole width.
 # Text stays text, so the browser's fonts supply any script; the salt makes pages repeatable.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "posteriori"}
 
 
 def figures(study: Study) -> dict[str, str]:
-    """Data addresses by name, of the figures that this table allows."""
-    model, batch, found = study.model, study.task.batch, study.evaluation
+    """Return the figures that this table allows, as data addresses by name."""
+    model = study.model
+    batch = study.task.batch
+    found = study.evaluation
     drawn = {"reliability": _image(partial(plot.reliability, found))}
     if len(model.classes) <= _MOST_IN_MATRIX:
         size = (7.5, 7.2) if is_crowded(study) else (5.2, 4.2)
@@ -56,7 +59,8 @@ def is_crowded(study: Study) -> bool:
 def _image(draw: Callable[..., object], size: tuple[float, float] = (5.2, 4.2)) -> str:
     with matplotlib.rc_context(_SVG), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, out = Figure(size, layout="constrained"), BytesIO()
+        figure = Figure(size, layout="constrained")
         draw(ax=figure.subplots())
+        out = BytesIO()
         figure.savefig(out, format="svg", dpi=150, metadata={"Date": None})
     return f"data:image/svg+xml;base64,{b64encode(out.getvalue()).decode()}"

@@ -19,7 +19,11 @@ from posteriori.report.problems import problems
 from posteriori.report.profiles import traits
 from posteriori.report.study import Study
 
-_MOST_CLASSES, _MOST_TRAITS, _MOST_RANKED, _MOST_CELLS = 60, 5, 15, 4
+# What fits on the page.
+_MOST_CLASSES = 60  # Lines of the table of classes.
+_MOST_TRAITS = 5  # Its columns.
+_MOST_RANKED = 15  # Lines of the table of importance.
+_MOST_CELLS = 4  # Quoted from a row.
 
 
 class Record(NamedTuple):
@@ -36,7 +40,8 @@ def quoted_columns(study: Study) -> list[str]:
 
 def render(study: Study, source: str, notices: Sequence[str], records: Sequence[Record]) -> str:
     """`notices` come from reading `source`, and `records` are the rows `study.suspects`."""
-    task, shown = study.task, np.sort(np.argsort(-study.totals, kind="stable")[:_MOST_CLASSES])
+    task = study.task
+    shown = np.sort(np.argsort(-study.totals, kind="stable")[:_MOST_CLASSES])
     pages = Environment(
         loader=PackageLoader("posteriori.report", "templates"),
         autoescape=True,
@@ -54,8 +59,8 @@ def render(study: Study, source: str, notices: Sequence[str], records: Sequence[
         colour=colour,
         chance=_chance,
         quoted=verdict.quoted,
+        commas="{:,.0f}".format,
     )
-    pages.filters["commas"] = "{:,.0f}".format
     return pages.get_template("report.html").render(
         version=__version__,
         source=source,

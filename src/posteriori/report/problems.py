@@ -15,7 +15,9 @@ from posteriori.tables.batch import Array
 from posteriori.tables.schema import Kind
 from posteriori.training.tuning.copies import comparable_cells
 
-_FEW_ROWS, _LOPSIDED = 10, 10
+_SMALL_CLASS = 10  # Rows. With fewer, the interval of a class's recall is about 30 points or more.
+_LOPSIDED = 10  # At this ratio of two classes' sizes, accuracy says little of the smaller.
+_ROWS_A_LEVEL = 5  # With fewer, as in an identifier, a level has one class by chance.
 _WILD = 10  # Times the width of a column's middle 90%, beyond its ends.
 _MOST_NAMED = 5
 
@@ -23,8 +25,9 @@ Problem = tuple[str, str]  # A title and sentences.
 
 
 def problems(study: Study) -> list[Problem]:
-    """The gravest first."""
-    task, numbers = study.task, as_rows(study.task.batch.numeric[:])
+    """Return the problems, the gravest first."""
+    task = study.task
+    numbers = as_rows(task.batch.numeric[:])
     reasons = study.whole.schema.reasons.items()
     left_out = [f"{quoted(name)} ({why})" for name, why in reasons if why not in (GROUPS, WEIGHTS)]
     return [
@@ -45,20 +48,19 @@ def _some(parts: list[str]) -> str:
 
 
 def _giveaways(task: Task, numbers: Array) -> Iterator[Problem]:
-    """Columns in which no two classes overlap."""
-    if np.median(task.sizes) < _FEW_ROWS:
+    """Yield a problem if there are columns in which no two classes overlap."""
+    if np.median(task.sizes) < _SMALL_CLASS:
         return
-    ordered, starts = numbers[by_class(task.truth, None)], task.sizes.cumsum() - task.sizes
-    lows, highs = (np.sort(each.reduceat(ordered, starts), axis=0) for each in (np.fmin, np.fmax))
-    found = np.array(task.schema.names_of(Kind.NUMERIC), object)[
-        (lows[1:] > highs[:-1]).all(axis=0)
-    ].tolist()
-    for name, codes in zip(
-        task.schema.names_of(Kind.CATEGORICAL), task.batch.categorical.codes.T, strict=True
-    ):
-        n_levels = len(np.unique(codes))
-        n_pairs = len(np.unique(codes.astype(np.int64) * len(starts) + task.truth))
-        if n_pairs == n_levels <= len(codes) / 5:
+    ordered = numbers[by_class(task.truth, None)]
+    class_starts = task.sizes.cumsum() - task.sizes
+    lows = np.sort(np.fmin.reduceat(ordered, class_starts), axis=0)
+    highs = np.sort(np.fmax.reduceat(ordered, class_starts), axis=0)
+    is_disjoint = (lows[1:] > highs[:-1]).all(axis=0)
+    found = np.array(task.schema.names_of(Kind.NUMERIC), object)[is_disjoint].tolist()
+    categorical = task.schema.names_of(Kind.CATEGORICAL)
+    for name, codes in zip(categorical, task.batch.categorical.codes.T, strict=True):
+        n_classes = _classes_by_code(codes + 1, task)  # A gap is a level too.
+        if n_classes.max() == 1 and np.count_nonzero(n_classes) <= len(codes) / _ROWS_A_LEVEL:
             found.append(name)
     if found:
         yield (
@@ -68,45 +70,56 @@ def _giveaways(task: Task, numbers: Array) -> Iterator[Problem]:
         )
 
 
+def _classes_by_code(codes: Array, task: Task) -> Array:
+    """Return the number of classes among the rows of each code, counting from 0."""
+    pairs = np.unique(codes.astype(np.int64) * len(task.classes) + task.truth)
+    return np.bincount(pairs // len(task.classes))
+
+
 def _repeats(task: Task) -> Iterator[Problem]:
-    cells = comparable_cells(task.batch)
-    kinds = np.unique([hash(row.tobytes()) for row in cells], return_inverse=True)[1]
-    if count := len(kinds) - kinds.max() - 1:
-        labels = np.bincount(np.unique(kinds * len(task.classes) + task.truth) // len(task.classes))
-        torn = int((labels[kinds] > 1).sum())
-        yield (
-            "Repeated rows",
-            f"In every column used, {counted(count, 'row')} ({percent(count / len(kinds))}) "
-            "matched an earlier one. Copies would flatter the figures here; rows that only happen "
-            "to agree do no harm."
-            + (f" {torn:,} rows have such a twin in another class." if torn else ""),
-        )
+    hashes = [hash(row.tobytes()) for row in comparable_cells(task.batch)]
+    distinct, codes = np.unique(hashes, return_inverse=True)
+    n_repeats = len(codes) - len(distinct)
+    if not n_repeats:
+        return
+    text = (
+        f"In every column used, {counted(n_repeats, 'row')} ({percent(n_repeats / len(codes))}) "
+        "matched an earlier one. Copies would flatter the figures here; rows that only happen "
+        "to agree do no harm."
+    )
+    n_contradicted = int((_classes_by_code(codes, task)[codes] > 1).sum())
+    if n_contradicted:
+        text += f" {n_contradicted:,} rows have such a twin in another class."
+    yield "Repeated rows", text
 
 
 def _wild_values(task: Task, numbers: Array) -> Iterator[Problem]:
     found = []
     for name, column in zip(task.schema.names_of(Kind.NUMERIC), numbers.T, strict=True):
-        if len(seen := column[column == column]):
-            low, high = np.quantile(seen, [0.05, 0.95], method="nearest")
-            beyond = np.maximum(low - seen, seen - high)
-            if beyond.max() > _WILD * (high - low) > 0:
-                usual = f"mostly {number(low)} to {number(high)}"
-                found.append(
-                    f"{quoted(name)} ({usual}, but reaches {number(seen[beyond.argmax()])})"
-                )
+        values = column[~np.isnan(column)]
+        if not len(values):
+            continue
+        low, high = np.quantile(values, [0.05, 0.95], method="nearest")
+        beyond = np.maximum(low - values, values - high)
+        if beyond.max() > _WILD * (high - low) > 0:
+            usual = f"mostly {number(low)} to {number(high)}"
+            found.append(f"{quoted(name)} ({usual}, but reaches {number(values[beyond.argmax()])})")
     if found:
         yield "Extreme values", f"{_some(found)}. Check for slips, and for codes that mean missing."
 
 
 def _small_classes(study: Study) -> Iterator[Problem]:
-    classes, totals = study.task.classes, study.totals
-    if (few := (totals if study.is_sampled else study.task.sizes) < _FEW_ROWS).any():
+    classes = study.task.classes
+    totals = study.totals
+    few = (totals if study.is_sampled else study.task.sizes) < _SMALL_CLASS
+    ratio = totals.max() / totals.min()
+    if few.any():
         yield (
             "Small classes",
-            f"There are under {_FEW_ROWS} rows of {named(classes[few])}: too few to learn or to "
+            f"There are under {_SMALL_CLASS} rows of {named(classes[few])}: too few to learn or to "
             "judge well. Check for misspelt labels.",
         )
-    elif (ratio := totals.max() / totals.min()) >= _LOPSIDED and study.task.rule.costs is None:
+    elif ratio >= _LOPSIDED and study.task.rule.costs is None:
         yield (
             "Unequal classes",
             f"{quoted(classes[totals.argmax()])} has {ratio:,.0f} times the rows of "

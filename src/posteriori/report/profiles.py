@@ -26,29 +26,33 @@ class Trait:
 
 
 def traits(task: Task, position: int, classes: Array) -> list[Trait]:
-    """For the column at this position, one for each of the given classes."""
-    kind, batch = task.schema.kinds[position], task.batch
-    j, members = task.schema.positions(kind).index(position), [task.truth == k for k in classes]
+    """Return a trait of the column at this position for each of the given classes."""
+    kind = task.schema.kinds[position]
+    j = task.schema.positions(kind).index(position)
+    members = [task.truth == k for k in classes]
     if kind is Kind.NUMERIC:
-        return _ranges(as_rows(batch.numeric[:])[:, j], members)
+        return _ranges(as_rows(task.batch.numeric[:])[:, j], members)
     if kind is Kind.CATEGORICAL:
-        codes, levels = batch.categorical
+        codes, levels = task.batch.categorical
         return [_commonest(codes[own, j], levels[j]) for own in members]
-    counts, words = batch.text[j]
+    counts, words = task.batch.text[j]
     return [_telling_words(counts, words, own) for own in members]
 
 
 def _ranges(column: Array, members: list[Array]) -> list[Trait]:
-    """The median and the middle 80%, on a scale that all classes share."""
-    seen = [column[own & (column == column)] for own in members]
-    ranges = {k: np.quantile(each, [0.1, 0.5, 0.9]) for k, each in enumerate(seen) if len(each)}
+    """Return each class's median and middle 80%, on a scale that all classes share."""
+    values = [column[own & ~np.isnan(column)] for own in members]
+    ranges = {k: np.quantile(each, [0.1, 0.5, 0.9]) for k, each in enumerate(values) if len(each)}
     found = [Trait()] * len(members)
-    every = list(ranges.values()) or [np.zeros(3)]
-    least, span = np.min(every), np.ptp(every) or 1
-    decimals = max(2 - int(np.floor(np.log10(span))), 0)
+    if not ranges:
+        return found
+    least = np.min(list(ranges.values()))
+    span = np.ptp(list(ranges.values())) or 1
+    decimals = max(2 - int(np.floor(np.log10(span))), 0)  # Three digits of the span.
     for k, quantiles in ranges.items():
         start, mark, end = ((quantiles - least) / span).tolist()
-        low, middle, high = (number(each + 0, 12) for each in quantiles.round(decimals))
+        rounded = quantiles.round(decimals) + 0  # + 0 unsigns a -0.
+        low, middle, high = (number(each, digits=12) for each in rounded)
         found[k] = Trait(middle, f"{low} to {high}", start, end, mark)
     return found
 
@@ -62,9 +66,15 @@ def _commonest(codes: Array, levels: Array) -> Trait:
 
 
 def _telling_words(counts: Array, words: Array, own: Array) -> Trait:
-    """Those with the largest terms in the divergence of this class's words from the others'."""
-    used, others = (rows * 1.0 @ counts for rows in (own, ~own))
-    ours, theirs = ((each + 0.5) / (each + 0.5).sum() for each in (used, others))
-    terms = np.where(used > 1, ours * np.log(ours / theirs), 0)
+    """Return the words with the largest terms in this class's divergence from the others."""
+    own_counts = (own * 1.0) @ counts
+    own_shares = _smoothed_shares(own_counts)
+    other_shares = _smoothed_shares((~own * 1.0) @ counts)
+    terms = np.where(own_counts > 1, own_shares * np.log(own_shares / other_shares), 0)
     best = np.argsort(-terms, kind="stable")[:_MOST_WORDS]
     return Trait(words=tuple(plain(word, 20) for word in words[best[terms[best] > 0]]))
+
+
+def _smoothed_shares(counts: Array) -> Array:
+    """Return shares under Jeffreys's prior, so that none is 0."""
+    return (counts + 0.5) / (counts + 0.5).sum()

@@ -23,10 +23,17 @@ from posteriori.tables.schema import Kind
 from posteriori.tables.source import Stream
 
 NEGLIGIBLE_LOSS = 0.002  # A smaller gap in log loss does not matter even when it is real.
-_MOST_KEPT_FOLDS = 10
-_DOUBT, _MOST_SUSPECTS = np.log(0.1), 15
-_MOST_PAIRED, _WIDEST_PAIRED = 60, 200
-_CURVE_STEPS, _CURVE_EFFORT, _COLUMN_EFFORT = 8, 2**21, 2**24
+_MOST_KEPT_FOLDS = 10  # More models than this are not held in memory together.
+_DOUBT = np.log(0.1)  # A label is doubted at odds of ten to one against it.
+_MOST_SUSPECTS = 15  # As many as a reader will look up.
+# Comparing the classes' Gaussians takes the square of the classes times the cube of the columns.
+_MOST_PAIRED_CLASSES = 60
+_MOST_PAIRED_COLUMNS = 200
+# These bound the work, so that a page takes seconds rather than minutes.
+_CURVE_STEPS = 8
+_CURVE_REPEATS = 8
+_CURVE_EFFORT = 2**21
+_COLUMN_EFFORT = 2**24
 _AFFIRMATIVE = ("1", "1.0", "true", "yes", "y", "positive", "pos")
 
 
@@ -49,8 +56,9 @@ class Study:
     @cached_property
     def selection(self) -> Selection | None:
         """As made on all the rows."""
-        rows, schema = Stream.of(self.whole.batch), self.whole.schema
-        return self.stepwise.select(rows, schema) if self.stepwise else None
+        if not self.stepwise:
+            return None
+        return self.stepwise.select(Stream.of(self.whole.batch), self.whole.schema)
 
     @cached_property
     def task(self) -> Task:
@@ -94,12 +102,14 @@ class Study:
     @cached_property
     def importance(self) -> Importance:
         """Of the columns of `task`, on held-out rows, where memorising scores nothing."""
-        names, own = self.whole.schema.names, self.task.schema.names
+        used = self.task.schema.names
         # A fold may hold only classes that the others lack.
         if not any(model.priors[labels_of(rows).codes].any() for model, rows in self.folds):
-            return Importance(own, np.zeros(len(own)), np.zeros((len(own), 2)), np.zeros(len(own)))
-        found, kept = importance(self.folds, names, _COLUMN_EFFORT), np.isin(names, own)
-        return Importance(own, found.values[kept], found.interval[kept], found.evidence[kept])
+            zeros = np.zeros(len(used))
+            return Importance(used, zeros, np.c_[zeros, zeros], zeros)
+        found = importance(self.folds, self.whole.schema.names, _COLUMN_EFFORT)
+        kept = np.isin(found.columns, used)
+        return Importance(used, found.values[kept], found.interval[kept], found.evidence[kept])
 
     @cached_property
     def ranking(self) -> list[int]:
@@ -110,7 +120,8 @@ class Study:
     @cached_property
     def needed(self) -> list[int]:
         """Those that the others clearly do not make up for."""
-        values, (lows, _) = self.importance.values, self.importance.interval.T
+        values = self.importance.values
+        lows = self.importance.interval[:, 0]
         return [j for j in self.ranking if lows[j] > 0 and values[j] > NEGLIGIBLE_LOSS]
 
     @cached_property
@@ -129,12 +140,13 @@ class Study:
         the favourite class. Rarity alone gives the first but not the second. The worst first."""
         if not self.is_informed:
             return np.empty(0, np.int64)
-        found, priors = self.evaluation, self.model.log_priors
+        found = self.evaluation
+        log_priors = self.model.log_priors
         rows = np.flatnonzero((found.log_truth < _DOUBT) & (found.log_truth > -np.inf))
-        odds = found.log_truth[rows] - np.log(found.confidence[rows])
-        ratios = odds - priors[found.truth[rows]] + priors[found.favourite[rows]]
-        strengths = np.maximum(ratios, found.log_truth[rows])
-        return rows[np.argsort(strengths, kind="stable")[: np.count_nonzero(strengths < _DOUBT)]]
+        log_odds = found.log_truth[rows] - np.log(found.confidence[rows])
+        log_ratios = log_odds - log_priors[found.truth[rows]] + log_priors[found.favourite[rows]]
+        support = np.maximum(log_ratios, found.log_truth[rows])
+        return rows[np.argsort(support, kind="stable")[: np.count_nonzero(support < _DOUBT)]]
 
     @property
     def suspects(self) -> Array:
@@ -148,7 +160,7 @@ class Study:
     @cached_property
     def canonical(self) -> Canonical | None:
         width = len(self.task.schema.positions(Kind.NUMERIC))
-        if 1 < width <= _WIDEST_PAIRED and len(self.task.classes) <= _MOST_PAIRED:
+        if 1 < width <= _MOST_PAIRED_COLUMNS and len(self.task.classes) <= _MOST_PAIRED_CLASSES:
             with suppress(ValueError):  # Without an inverse within classes there is none.
                 return canonical(self.task.schema, self.task.batch)
         return None
@@ -158,9 +170,11 @@ class Study:
         task = self._validated
         if len(task.batch) < 10 * len(task.classes):
             return None
+        sizes = curve.quotas(task, None, _CURVE_STEPS).sum(axis=1)
         # Tuning takes longer with rows and with the square of the columns, so those cost repeats.
-        sizes, width = curve.quotas(task, None, _CURVE_STEPS).sum(axis=1), len(self.ranking)
-        repeats = np.clip(_CURVE_EFFORT // (sizes[-1] * (width + 100) + width**2), 1, 8)
+        width = len(self.ranking)
+        effort = sizes[-1] * (width + 100) + width**2
+        repeats = np.clip(_CURVE_EFFORT // effort, 1, _CURVE_REPEATS)
         with suppress(ValueError):  # A few large groups may leave none to test on.
             return curve.learning_curve(task, sizes, int(repeats))
         return None
@@ -189,13 +203,19 @@ class Study:
         labels = self.whole.classes.tolist()
         if self.positive is not None or len(labels) != 2:
             return self.positive
-        yeses = (label for label in labels if str(label).casefold() in _AFFIRMATIVE)
-        return next(yeses, labels[int(self.totals[1] <= self.totals[0])])
+        for label in labels:
+            if str(label).casefold() in _AFFIRMATIVE:
+                return label
+        return labels[1] if self.totals[1] <= self.totals[0] else labels[0]
 
     @property
     def _has_few_gaussians(self) -> bool:
-        """Few enough to compare in pairs, with more rows than columns behind most, and over columns
-        that were not picked for setting them apart."""
+        """Whether the classes' Gaussians are worth comparing in pairs.
+
+        They must be few, most must rest on more rows than columns, and the columns must not have
+        been picked for setting them apart.
+        """
+        if self.stepwise or len(self.task.classes) > _MOST_PAIRED_CLASSES:
+            return False
         width = len(self.task.schema.positions(Kind.NUMERIC))
-        most = min(_WIDEST_PAIRED, float(np.median(self.task.sizes)) - 1)
-        return 0 < width <= most and len(self.task.classes) <= _MOST_PAIRED and not self.stepwise
+        return 0 < width <= min(_MOST_PAIRED_COLUMNS, float(np.median(self.task.sizes)) - 1)

@@ -22,18 +22,25 @@ def quoted(text: object) -> str:
 
 
 def named(texts: Iterable[object], most: int = 4) -> str:
-    """Quoted, as a list in a sentence."""
+    """Return the texts quoted, as a list in a sentence."""
     items = list(texts)
-    parts = [*map(quoted, items[:most]), *[f"{len(items) - most:,} more"] * (len(items) > most)]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    parts = [quoted(item) for item in items[:most]]
+    if len(items) > most:
+        parts.append(f"{len(items) - most:,} more")
+    if len(parts) == 1:
+        return parts[0]
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def headline(study: Study) -> str:
-    found, target = study.evaluation, quoted(study.task.schema.target)
+    """Return the one sentence at the top of the page."""
+    found = study.evaluation
+    target = quoted(study.task.schema.target)
     unseen = "unseen rows" if found.design.groups is None else "rows in unseen groups"
     if found.costs is not None:
         savings = found.row_costs(found.guess) - found.row_costs()
-        if (saved := found.design.mean(savings)) > found.design.margin(savings):
+        saved = found.design.mean(savings)
+        if saved > found.design.margin(savings):
             # Where some costs are gains, a share of their total means nothing.
             less = f"{saved / found.guessing_cost:.0%}" if found.costs.min() >= 0 else amount(saved)
             return f"On {unseen}, deciding {target} by the model costs {less} less than guessing."
@@ -46,9 +53,9 @@ def headline(study: Study) -> str:
 
 
 def cautions(study: Study) -> list[str]:
-    """What a reader must know before trusting any figure."""
-    schema, found = study.whole.schema, []
-    subjects = [name for name, why in schema.reasons.items() if why == SUBJECT[1]]
+    """Return what a reader must know before trusting any figure."""
+    found = []
+    subjects = [name for name, why in study.whole.schema.reasons.items() if why == SUBJECT[1]]
     if subjects and study.whole.batch.groups is None:
         found.append(
             f"{quoted(subjects[0])} looks like a subject's identifier, so it is not used as a "
@@ -65,45 +72,52 @@ def cautions(study: Study) -> list[str]:
 
 
 def findings(study: Study) -> list[tuple[str, str]]:
-    """(topic, sentences)."""
-    found = [("Probabilities", _probabilities(study.evaluation)), ("Classes", _classes(study))]
-    return [*found, ("Columns", _columns(study)), ("Model", _choice(study.evaluation))]
+    """Return each topic of the verdict, with its sentences."""
+    return [
+        ("Probabilities", _probabilities(study.evaluation)),
+        ("Classes", _classes(study)),
+        ("Columns", _columns(study)),
+        ("Model", _choice(study.evaluation)),
+    ]
 
 
-def losses(found: Evaluation) -> Array:
-    """(predictions,): what models are judged by, which is the cost if costs were given."""
+def _losses(found: Evaluation) -> Array:
+    """Return each prediction's cost if costs were given, and otherwise its log loss."""
     return found.losses if found.costs is None else found.row_costs()
 
 
 def best_of(evaluation: Evaluation) -> tuple[str, str]:
-    """The family with the least loss, and the smallest that is not clearly worse."""
-    rivals, design = evaluation.comparison, evaluation.design
-    each = {family: losses(rival) for family, rival in rivals.items()}
+    """Return the family with the least loss, and the smallest that is not clearly worse."""
+    rivals = evaluation.comparison
+    design = evaluation.design
+    losses = {family: _losses(rival) for family, rival in rivals.items()}
     # Without numeric columns three families coincide, and "naive" is their truest name.
-    best = min(each, key=lambda family: (design.mean(each[family]), family != "naive"))
+    best = min(losses, key=lambda family: (design.mean(losses[family]), family != "naive"))
     negligible = NEGLIGIBLE_LOSS if evaluation.costs is None else 0
-    gaps = {family: values - each[best] for family, values in each.items()}
-    level = [
-        family
-        for family, gap in gaps.items()
-        if design.mean(gap) <= max(negligible, design.margin(gap) / 2)
-    ]
-    return best, min(level, key=lambda family: (rivals[family].n_parameters, family != "naive"))
+
+    def is_as_good(family: str) -> bool:
+        """By the one-standard-error rule. A margin is about two."""
+        gaps = losses[family] - losses[best]
+        return design.mean(gaps) <= max(negligible, design.margin(gaps) / 2)
+
+    as_good = filter(is_as_good, rivals)
+    return best, min(as_good, key=lambda family: (rivals[family].n_parameters, family != "naive"))
 
 
 def _probabilities(found: Evaluation) -> str:
-    right, design = found.favourite == found.truth, found.design
-    sure, hits = (
-        float(np.average(each, weights=found.weights)) for each in (found.confidence, right)
-    )
-    if abs(sure - hits) <= _NEGLIGIBLE_GAP:
+    is_right = found.favourite == found.truth
+    stated = float(np.average(found.confidence, weights=found.weights))
+    observed = float(np.average(is_right, weights=found.weights))
+    if abs(stated - observed) <= _NEGLIGIBLE_GAP:
         judged = "They are honest on average."
-    elif abs(sure - hits) <= design.margin(found.confidence - right):
+    elif abs(stated - observed) <= found.design.margin(found.confidence - is_right):
         judged = "There are too few rows to judge them closely."
     else:
-        judged = "They are too sure." if sure > hits else "They are too cautious."
-    given = f"The first choice is given {percent(sure)}, and is right {percent(hits)} of the time."
-    return f"{judged} {given}"
+        judged = "They are too sure." if stated > observed else "They are too cautious."
+    return (
+        f"{judged} The first choice is given {percent(stated)}, and is right {percent(observed)} "
+        "of the time."
+    )
 
 
 def _classes(study: Study) -> str:
@@ -111,21 +125,25 @@ def _classes(study: Study) -> str:
     if not (mistakes := found.mistakes(1)):
         return "No held-out row was misclassified."
     if len(found.classes) == 2:
-        case, control = (quoted(found.classes[k]) for k in (found.case, 1 - found.case))
+        case = quoted(found.classes[found.case])
+        control = quoted(found.classes[1 - found.case])
         return (
             f"It finds {percent(found.sensitivity)} of {case} (sensitivity), and "
             f"{percent(found.specificity)} of {control} (specificity)."
         )
-    (true, predicted, rows), hardest = mistakes[0], found.recall.argmin()
+    true, predicted, rows = mistakes[0]
+    hardest = found.recall.argmin()
+    noun = "row" if rows == 1 else "rows"
     return (
         f"The hardest is {quoted(found.classes[hardest])}, with {percent(found.recall[hardest])} "
         f"found. The commonest mistake is to take {quoted(true)} for {quoted(predicted)} "
-        f"({count(rows)} row{'s' * (rows != 1)})."
+        f"({count(rows)} {noun})."
     )
 
 
 def _columns(study: Study) -> str:
-    names, text = study.task.schema.names, ""
+    names = study.task.schema.names
+    text = ""
     if study.selection:
         width = len(study.whole.schema.positions(Kind.NUMERIC))
         kept = f"{len(study.selection.order):,} of {counted(width, 'numeric column')}"
@@ -141,13 +159,12 @@ def _columns(study: Study) -> str:
 
 
 def _choice(evaluation: Evaluation) -> str:
-    (best, smallest), rivals = best_of(evaluation), evaluation.comparison
+    best, smallest = best_of(evaluation)
+    rivals = evaluation.comparison
     own = next(family for family, each in rivals.items() if each is evaluation)
-    text, measure = (
-        f"This page uses the {own} model",
-        "log loss" if evaluation.costs is None else "cost",
-    )
-    if losses(rivals[best]) @ evaluation.weights == losses(evaluation) @ evaluation.weights:
+    measure = "log loss" if evaluation.costs is None else "cost"
+    text = f"This page uses the {own} model"
+    if _losses(rivals[best]) @ evaluation.weights == _losses(evaluation) @ evaluation.weights:
         text += f", which has the lowest {measure}."
     else:
         text += f". The {best} one (--model {_OPTIONS[best]}) has the lowest {measure}."
