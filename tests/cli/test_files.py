@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -238,3 +239,52 @@ def test_a_leak_is_named(shell, shared, name, column):
     path = shared / f"files/exports/{name}.csv"
     for words in ("fit -t kind --model lda -o m", "evaluate -t kind --model lda"):
         assert shell(words, path).stderr.count(f"Column '{column}': ") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "skipped"),
+    [
+        ("second_header.csv", "Member?", 1),
+        ("second_header_multi.csv", "Member?", 1),
+        ("qualtrics_choices.csv", "Q3", 2),
+        ("qualtrics_choices.csv", "Are you a member?", 1),
+        ("qualtrics_numbers.csv", "Q2", 2),
+        ("orange_three_rows.tab", "member", 2),
+        ("codes_above_names.csv", "late", 0),
+        ("notes_above.xlsx", "kind", 0),
+        ("notes_below.xlsx", "kind", 0),
+        ("same_name_twice.csv", "kind", 0),
+        ("space_in_levels.arff", "class", 0),
+        ("space_in_row.arff", "class", 0),
+    ],
+)
+def test_exports_are_read_or_name_the_option_that_reads_them(shell, shared, name, target, skipped):
+    path = shared / "files/exports" / name
+    option = f"--skip-rows {skipped}" if skipped else ""
+    if skipped:
+        assert re.search(rf"line \d.*{option} ", shell.error("fit -o m", path, "-t", target))
+    assert (
+        "2 classes, 60 rows" in shell(f"fit --model lda -o m {option}", path, "-t", target).stderr
+    )
+    n_rows = 62 if name == "notes_below.xlsx" else 60
+    assert len(shell.table(f"predict m {option}", path)) == n_rows
+
+
+def test_a_typo_in_a_row_to_predict_is_refused(shell, trees):
+    typed = trees.astype({"a": str})
+    typed.loc[5, "a"] = "1O"
+    for frame in (typed, typed.assign(kind=None), typed.drop(columns="kind")):
+        frame.to_csv("new.csv", index=False)
+        assert "line 7, column 'a'" in shell.error("predict trees.bayes new.csv")
+
+
+def test_detection_limits_cost_little(shell, shared):
+    def accuracy(name):
+        done = shell("evaluate -t kind --json", shared / f"files/exports/limit_{name}.csv")
+        assert "Numeric: 'z', 'lead'" in done.stderr
+        assert done.stderr.count("detection limit") == (name != "none")
+        return json.loads(done.stdout)["accuracy"]
+
+    assert accuracy("3") == pytest.approx(accuracy("none"), abs=0.03)
+    assert accuracy("nd_30") > 0.8
+    assert accuracy("mostly") > 0.62  # Two thirds of its rows are under the limit, and alike.

@@ -18,6 +18,7 @@ from posteriori.tables.schema import Kind
 from tests.files.support import CLEAN, ROWS, read, rows_of
 
 NAMES = ["size", "site", "kind"]
+ARFF = "@relation a\n@attribute x real\n@attribute kind {a}\n@data\n"
 
 
 def workbook(path, hidden=(), **sheets):
@@ -120,7 +121,7 @@ def test_parts_are_read_in_the_order_of_their_numbers(tmp_path):
 
 
 def test_folders_that_are_no_table(tmp_path):
-    with pytest.raises(ValueError, match=r"no \.parquet file"):
+    with pytest.raises(ValueError, match="no Parquet file"):
         Files(tmp_path)
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(ValueError, match="Delta"):
@@ -209,9 +210,18 @@ def test_arff(save):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("@relation a\n@attribute kind string\n@data\nx\n", "ARFF"),
-        ("@relation a\n@attribute x real\n@attribute kind {a}\n@data\n{0 1.5, 1 a}\n", "ARFF"),
-        ("@relation a\n@attribute x real\n@attribute kind {a}\n@data\n1.5\n", "ARFF"),
+        ("@relation a\n@attribute kind relational\n", "line 2.*'relational'"),
+        (ARFF + "1.5\n", "line 5.*2 attributes and this row has 1"),
+        (ARFF + "1.5,a\n1O,a\n", "line 6.*'1O' in column 'x' is not a number"),
+        (ARFF + "1.5,b\n", "line 5.*'b' in column 'kind' is not a declared value"),
+        (ARFF + "1.5,'a\n", "line 5.*quote"),
+        (ARFF + "1.5,a,{-1}\n", "line 5.*weight"),
+        (ARFF + "{2 a}\n", "line 5.*position"),
+        (ARFF + "inf,a\n", "line 5.*infinite"),
+        (ARFF, "no rows"),
+        (bytes(12) + b"\xc2\xea\x81\x60\xb3\x14", "SAS"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "SAS"),
+        ('{"x": 1.5, "kind": {"a": 1}}\n', "target holds nested values"),
         ("@relation a\n@attribute x real\n", "ARFF"),
         ("+1 1:0.5 7:-1e-3\n-1 2:1\n", "LIBSVM"),
         ('[\n {"kind": 1}\n]', "JSON array"),
@@ -229,3 +239,73 @@ def test_arff(save):
 def test_faults_are_named(save, content, message):
     with pytest.raises(ValueError, match=message):
         read(save(content))
+
+
+def test_arff_as_weka_writes_it(save):
+    content = r"""@relation 'my trees'
+@attribute "my x" REAL
+@attribute site {Süd,Nord, 'it\'s, ok', '?'} % where
+@attribute day date "dd/MM/yyyy"
+@attribute seen date
+@attribute note string
+@attribute kind{oak,'red elm'}
+@data
+1.5, Nord,02/01/2024,2024-01-02T03:04:05,'50% off', oak
+?,'it\'s, ok',?,?,b,"red elm",{100}
+{1 '?', 2 ?, 3 ?, 4 b}, {0.5}
+{0 2, 2 ?, 3 ?, 5 'red elm'}
+"""
+    files = Files(save(content))
+    schema = files.infer_schema("kind", ignore=["note"])
+    ((batch, kept),) = files.batches_keeping(schema, ["day", "note"], labelled=True)
+    assert rows_of([batch]) == [
+        (1.5, "Nord", "oak"),
+        (None, "it's, ok", "red elm"),
+        (0, "?", "oak"),
+        (2, "Süd", "red elm"),
+    ]
+    assert batch.weights.tolist() == [1, 100, 0.5, 1]
+    assert [each[0].as_py() for each in kept.values()] == ["2024-01-02T00:00:00", "50% off"]
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_key_with_numbers_and_later_words_is_categorical(save, order):
+    cells = [row % 4 for row in range(600)] + ["u", 1] * 5
+    lines = [json.dumps({"a": cell, "kind": "x"}) for cell in cells[::order]]
+    assert read(save("\n".join(lines))) == [(str(cell), "x") for cell in cells[::order]]
+
+
+def test_an_unnamed_pandas_index_is_no_column(tmp_path):
+    frame = pd.DataFrame(ROWS, columns=NAMES)
+    pd.concat([frame, frame]).to_parquet(tmp_path / "a.parquet")
+    assert Files(tmp_path / "a.parquet").columns == tuple(NAMES)
+    frame.set_index("site").to_parquet(tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet") == ROWS
+
+
+def test_a_folder_gives_every_row_that_pandas_reads(tmp_path):
+    for name in ("rows/a.parquet", "rows/b.parquet.gzip", "rows/000001_0", "elsewhere/c.parquet"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        pd.DataFrame(ROWS, columns=NAMES).to_parquet(tmp_path / name)
+    (tmp_path / "rows/linked").symlink_to(tmp_path / "elsewhere")
+    assert len(read(tmp_path / "rows")) == len(pd.read_parquet(tmp_path / "rows")) == 12
+    (tmp_path / "rows/README").write_text("Trees")
+    assert "'README'" in Files(tmp_path / "rows").notices[0]
+
+
+@pytest.mark.parametrize(
+    ("write", "display", "value"),
+    [
+        (pyreadstat.write_dta, "%td", 23_377),
+        (pyreadstat.write_dta, "%tc", 23_377 * 86_400_000),
+        (pyreadstat.write_sav, "DATE11", 13_923_532_800),
+    ],
+)
+def test_an_impossible_date_is_missing(tmp_path, write, display, value):
+    frame = pd.DataFrame({"day": [value, 1e17], "size": [1.5, 2.5], "kind": ["oak", "elm"]})
+    write(frame, str(tmp_path / "a"), variable_format={"day": display})
+    files = Files(tmp_path / "a", encoding="latin-1")
+    ((batch, kept),) = files.batches_keeping(files.infer_schema("kind"), ["day"], labelled=True)
+    assert rows_of([batch]) == [(1.5, "oak"), (2.5, "elm")]
+    assert kept["day"].to_pylist() == ["2024-01-02 00:00:00", None]

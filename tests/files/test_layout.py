@@ -152,3 +152,45 @@ def test_serial_numbers_are_left_out(save, name, numbers, seed):
     lines = (f"{numbers[row]},{values[row]},{'ab'[row // 150]}\n" for row in range(300))
     schema = Files(save(f"{name},x,kind\n" + "".join(lines))).infer_schema("kind")
     assert schema.kinds == (Kind.IGNORED, Kind.NUMERIC)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_joined_files_repeat_their_header(save, ending, mark):
+    part = mark + "pet,kind\n" + "Dog,a\nCat,b\n" * 6
+    files = Files(save((part * 3).replace("\n", ending)))
+    rows = rows_of(files.batches(files.infer_schema("kind"), labelled=True))
+    assert rows == [("Dog", "a"), ("Cat", "b")] * 18
+    assert "repeat the header" in files.notices[0]
+    with pytest.raises(ValueError, match="line 27"):
+        read(save((part * 2 + "Dog\n").replace("\n", ending)))
+
+
+def test_the_header_and_the_rows_below_it_may_be_given(save):
+    table = 'size;kind\n"in\ncm";"which, if any?"\n\n-;{id}\n' + "1,5;a\n2,5;b\n" * 5
+    rows = [(1.5, "a"), (2.5, "b")] * 5
+    with pytest.raises(ValueError, match=r"line 2.*--skip-rows 3 "):
+        read(save(table))
+    assert read(save(table * 2), skip_rows=3) == rows * 2
+    assert read(save("a, b, c\n" * 300 + table), header_row=301, skip_rows=3) == rows
+    assert read(save(table), "2", header=False, skip_rows=4) == rows
+    for options in ({"header_row": 99}, {"skip_rows": 99}, {"header_row": 1, "header": False}):
+        with pytest.raises(ValueError, match=r"--(header-row|skip-rows)"):
+            read(save(table), **options)
+
+
+def test_a_first_label_that_occurs_once_may_be_data(save):
+    assert len(read(save("x,kind\n1,ash\n" + "2,oak\n3,elm\n" * 9))) == 19
+    assert len(read(save("x,kind\nred,ash\n" + "red,oak\ntan,elm\n" * 9), skip_rows=0)) == 19
+
+
+def test_a_label_or_a_title_is_not_taken_for_the_header(save):
+    assert read(save("Kind,,\n" + CLEAN)) == ROWS
+    with pytest.raises(ValueError, match="no column 'oak'"):
+        read(save(CLEAN + CLEAN.partition("\n")[2]), "oak")
+
+
+def test_repeated_names_are_numbered_as_in_pandas(save):
+    files = Files(save("a,a,a.1,a,kind\n1,2,3,4,x\n"))
+    assert files.columns == ("a", "a.2", "a.1", "a.3", "kind")
+    assert "'a.2', 'a.3'" in files.notices[0]

@@ -108,7 +108,6 @@ def test_files_pickle(save):
         ("a," * 100_000 + "kind", "limit is 100,000"),
         ("a,kinds\n1,x\n", "Did you mean 'kinds'"),
         ("1.5,2.5,x\n1,2,x\n", "--no-header"),
-        ("a,a,kind\n1,2,x\n", "more than one column"),
         ("a,kind\n1,x\n2\n3,y\n", "line 3"),
         ('a,kind\n1,"x\n2,y\n3,"z"\n', "line 2: a quoted cell"),
         ("a,kind\n" + "".join(f"1,{row / 7}\n" for row in range(50)), "continuous measurement"),

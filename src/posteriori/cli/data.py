@@ -23,7 +23,7 @@ _LEVEL_BYTES = 80  # A short Python string and the pointer to it.
 def open_files(data: Data, needs: Sequence[str] | Schema) -> Iterator[Files]:
     """The files as one table. Their notices are printed at the end, since they explain errors.
 
-    `needs` are the columns to look for among the sheets of a spreadsheet.
+    `needs` are the columns by which the header, and the sheet of a spreadsheet, are found.
     """
     if isinstance(needs, Schema):
         needs = [name for name in needs.names if name not in needs.reasons]

@@ -61,6 +61,12 @@ class Data:
         bool | None,
         Option("--header/--no-header", help="Without a header, the columns are called 1, 2, ..."),
     ] = None
+    header_row: Annotated[
+        int | None, Option(metavar="N", min=1, help="The line of the names, counting from 1.")
+    ] = None
+    skip_rows: Annotated[
+        int | None, Option(metavar="N", min=0, help="Skip this many rows below the header.")
+    ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a spreadsheet.")] = None
     missing: Annotated[
         list[str] | None,

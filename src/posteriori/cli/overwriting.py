@@ -70,12 +70,11 @@ def check_not_data(output: str | None, files: Files) -> None:
     if output is None or output == "-" or not _holds_something(output):
         return
     is_data = False
-    # Even under --no-header, earlier predictions have one.
-    options = asdict(replace(files.options, header=None))
-    with suppress(ValueError, ImportError), Files(output, **options) as existing:
-        is_data = "prediction" not in existing.columns and len(existing.columns) == len(
-            files.columns
-        )
+    # Earlier predictions have one plain header, whatever the data have.
+    plain = replace(files.options, header=None, header_row=None, skip_rows=None)
+    with suppress(ValueError, ImportError), Files(output, **asdict(plain)) as existing:
+        is_as_wide = len(existing.columns) == len(files.columns)
+        is_data = is_as_wide and "prediction" not in existing.columns
     if is_data:
         raise ValueError(
             f"{output} exists and looks like more of the data, so it is not replaced. "

@@ -5,9 +5,10 @@ than its block, and holds 32 blocks at once.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from itertools import chain, islice, pairwise
+from contextlib import closing, suppress
+from itertools import chain, count, islice, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -15,13 +16,14 @@ from pyarrow import csv
 
 from posteriori.files.cells import unescaped
 from posteriori.files.dialect import is_closed
-from posteriori.files.layout import looks_like_data, sniff
+from posteriori.files.layout import count_further_headers, first_records, looks_like_data, sniff
 from posteriori.files.notation import find_doubt, shown_notation
 from posteriori.files.reader import Options, Piece
 from posteriori.files.text import MAX_LINE_BYTES, Text, count_lines
 from posteriori.tables.spelling import MISSING_NUMBER, Notation, quoted
 
 BLOCK_BYTES = 2**22
+_MOST_HEADER_LINES = 1000  # Bounds the text that is looked for again further down.
 _REST_OF_LINE = re.compile(rb"[^\r\n]*+(\r\n?|\n|\Z)")
 _NULLS = sorted({case(each) for each in MISSING_NUMBER for case in (str, str.upper, str.title)})
 
@@ -30,30 +32,50 @@ class Delimited:
     """A `Reader` of text. Every cell is read as the schema says, never as a parser guesses."""
 
     def __init__(self, text: Text, options: Options) -> None:
-        self._text, self.name, self.size = text, text.name, text.size
-        layout = sniff(text.head, options.delimiter, options.header is not False)
+        self._text = text
+        self.name = text.name
+        self.size = text.size
+        above = (options.header_row or 1) - 1
+        layout = sniff(text.head_after(above) if above else text.head, options)
+        if layout is None and above:
+            raise ValueError(
+                f"{self.name} has nothing from line {above + 1} on. Check --header-row."
+            )
         if layout is None:
             raise ValueError(f"{self.name} is empty. It needs a header line and rows of data.")
-        self.dialect, self._skip = layout.dialect, layout.skip
+        self.dialect = layout.dialect
         delimiter = self.dialect.delimiter
-        known = Notation(options.decimal, True) if options.decimal else shown_notation(layout.body)
+        self._skip = above + layout.skip
+        self._body = layout.body
+        self._are_rows_given = options.skip_rows is not None
+        if options.skip_rows:
+            self._skip += self._count_lines(options.skip_rows)
+            rest = self.dialect.unpad(text.head_after(self._skip).encode())
+            self._body = [cells for _, cells in first_records(self.dialect, rest)]
+
+        known = Notation(options.decimal, True) if options.decimal else shown_notation(self._body)
         self.notation = known or Notation("," if delimiter == ";" else ".")
         # Where commas or spaces separate cells, the decimal mark is a point by custom.
         self._mark_in_doubt = known is None and delimiter not in ", "
-        self.columns = tuple(
-            unescaped(cell.strip()) or f"Unnamed: {j}" for j, cell in enumerate(layout.header)
-        )
-        self.named = options.header
-        if self.named is None and not looks_like_data(layout.header, layout.body, self.notation):
+        self.named = True if options.header_row else options.header
+        if self.named is None and not looks_like_data(layout.header, self._body, self.notation):
             self.named = True
+
         self.notices = []
         if layout.titles:
             first = "the first row" if self.named is False else "the header"
-            self.notices.append(f"{self.name}: took line {layout.titles + 1} as {first}.")
+            self.notices.append(f"{self.name}: took line {above + layout.titles + 1} as {first}.")
         if layout.has_row_names:
             self.notices.append(
                 f"{self.name}: the header is one cell short, so the first column is row names."
             )
+        self.columns = self._name_columns(layout.header)
+        self._header = b""  # Its text, with that of the rows skipped below it.
+        if self.named and len(self.columns) > 1:
+            start = above + layout.titles
+            with closing(text.lines(start)) as lines:
+                header = "".join(islice(lines, min(self._skip - start, _MOST_HEADER_LINES)))
+            self._header = self.dialect.unpad(header.encode()).rstrip(b"\r\n")
         # Each column of a block has a fixed cost, so a wide file takes larger blocks.
         cell_bytes = min(len(text.head) / (text.head.count(delimiter) + 1), 10)
         wide = int(min(200 * len(self.columns), 1_500_000) * cell_bytes)
@@ -67,8 +89,26 @@ class Delimited:
             end = self._cut(data, number, last=not ahead)
             rest = data[end:]
             if end:
-                yield Piece(data[:end], number, done, not ahead)
+                yield Piece(self._without_headers(data[:end]), number, done, not ahead)
                 number += 1
+
+    def check_first_rows(self, target: int) -> None:
+        """Refuse rows below the header that seem to continue it, lest they become classes."""
+        if self._are_rows_given or not self.named:
+            return
+        n_headers = count_further_headers(self._body, target, self.notation)
+        if not n_headers:
+            return
+        # Empty rows are not in the body, but --skip-rows counts them.
+        records = list(self.dialect.records(self._text.head_after(self._skip)))
+        filled = [at for at, (_, cells) in enumerate(records) if "".join(cells).strip()]
+        line = self._skip + records[filled[0]][0] + 1
+        label = self._body[n_headers - 1][target]
+        raise ValueError(
+            f"{self.name}, line {line}: this looks like more of the header, since the label "
+            f"{quoted(label)} is in no other row. Give --skip-rows {filled[n_headers - 1] + 1} to "
+            "skip the further header, or --skip-rows 0 if it is data."
+        )
 
     def parse(
         self, piece: Piece, wanted: Sequence[int], numeric: Collection[int] | None = None
@@ -94,6 +134,43 @@ class Delimited:
     def where(self, piece: Piece, row: int) -> str:
         before, _ = next(islice(self._records(piece), row, None))
         return self._line(piece.number, before)
+
+    def _count_lines(self, n_rows: int) -> int:
+        """Return how many lines the first rows below the header take. A cell may hold several."""
+        with closing(self._text.lines(self._skip)) as lines:
+            for before, _ in islice(self.dialect.records(lines), n_rows, None):
+                return before
+        raise ValueError(f"{self.name} has no row left after --skip-rows {n_rows}.")
+
+    def _name_columns(self, header: Sequence[str]) -> tuple[str, ...]:
+        """Return distinct names, spelled for empty and repeated ones as pandas spells them."""
+        names = [unescaped(cell.strip()) or f"Unnamed: {j}" for j, cell in enumerate(header)]
+        taken = set(names)
+        uses: Counter[str] = Counter()
+        renamed = []
+        for j, name in enumerate(names):
+            if uses[name]:
+                numbered = (f"{name}.{n}" for n in count(uses[name]))
+                names[j] = next(each for each in numbered if each not in taken)
+                taken.add(names[j])
+                renamed.append(names[j])
+            uses[name] += 1
+        if renamed:
+            listed = ", ".join(map(quoted, renamed[:5])) + (", ..." if len(renamed) > 5 else "")
+            self.notices.append(f"{self.name}: repeated column names are numbered: {listed}.")
+        return tuple(names)
+
+    def _without_headers(self, data: bytes) -> bytes:
+        """Return the rows with empty lines for any copies of the header, as joined files have."""
+        if not self._header or self._header not in data:
+            return data
+        copy = rb"(?<![^\r\n])(?:\xef\xbb\xbf)?%b(?![^\r\n])" % re.escape(self._header)
+        # The space keeps the line endings on either side from reading as one CR LF.
+        data, n_copies = re.subn(copy, b" \n" * count_lines(self._header) + b" ", data)
+        notice = f"{self.name}: skipped the lines that repeat the header."
+        if n_copies and notice not in self.notices:
+            self.notices.append(notice)
+        return data
 
     def _refuse_doubt(self, piece: Piece, numeric: list[int]) -> None:
         table = self.parse(piece, numeric)

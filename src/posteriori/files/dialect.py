@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from io import StringIO
 
@@ -21,11 +21,11 @@ class Dialect:
     delimiter: str
     quoting: bool = True
 
-    def records(self, text: str) -> Iterator[tuple[int, list[str]]]:
-        """Each record, after the number of lines that come before it."""
+    def records(self, text: str | Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        """Each record of a text or of its lines, after the number of lines that come before it."""
         csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_BYTES))
         reader = csv.reader(
-            StringIO(text, newline=""),
+            StringIO(text, newline="") if isinstance(text, str) else text,
             delimiter=self.delimiter,
             quoting=csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE,
             skipinitialspace=True,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def read_sheet(path: Path, name: str, options: Options, temporary: Callable[[], 
             text = Text(_to_csv(texts.to_arrow(), numbers.to_arrow(), temporary()), name)
             if not text.head.strip('", \n'):
                 continue
-            reader = Delimited(text, Options(separator=",", decimal=decimal, header=options.header))
+            reader = Delimited(text, replace(options, separator=",", decimal=decimal))
             if asked is None and len(sheets) > 1:
                 chosen = f"{name}: read the sheet {quoted(sheet)}. Choose another with --sheet."
                 reader.notices.insert(0, chosen)

@@ -11,6 +11,7 @@ from posteriori.files.text import Text
 
 _SPREADSHEET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SPSS = (b"$FL2", b"$FL3")
+_SAS = (bytes(12) + b"\xc2\xea\x81\x60", b"HEADER RECORD*******LIB")  # A data set; transport.
 _STATA = re.compile(rb"<stata_dta>|[h-s][\x01\x02]\x01")  # Older files: version, byte order, 1.
 _JSON_LINES = re.compile(r'\s*((#|//|```).*\s+)?\{\s*["}]')  # A remark is then refused as no JSON.
 _JSON_ARRAY = re.compile(r"\s*\[\s*\{")
@@ -27,17 +28,17 @@ def open_readers(
     if path.is_dir():
         from posteriori.files.parquet import read_folder
 
-        return read_folder(path, name)
+        return read_folder(path, name, options.needs)
     return [_open_file(path, name, options, temporary)]
 
 
 def _open_file(path: Path, name: str, options: Options, temporary: Callable[[], Path]) -> Reader:
     with path.open("rb") as file:
-        magic = file.read(16)
+        magic = file.read(32)
     if magic.startswith(b"PAR1\x15"):
         from posteriori.files.parquet import Parquet
 
-        return Parquet(path, name)
+        return Parquet(path, name, options.needs)
     if magic.startswith(_SPREADSHEET):
         from posteriori.files.excel import read_sheet
 
@@ -46,13 +47,18 @@ def _open_file(path: Path, name: str, options: Options, temporary: Callable[[], 
         from posteriori.files.labelled import Labelled
 
         return Labelled(path, name, "SPSS" if magic[:4] in _SPSS else "Stata", options.encoding)
+    if magic.startswith(_SAS):
+        raise ValueError(
+            f"{name} is a SAS file, which the command line does not read. Export it as CSV or, in "
+            "Python, read it with pandas.read_sas."
+        )
     text = Text(path, name, options.encoding)
     if _JSON_LINES.match(text.head):
         return Records(text, temporary())
     if _ARFF.match(text.head):
-        from posteriori.files.arff import read_arff
+        from posteriori.files.arff import Arff
 
-        return read_arff(text)
+        return Arff(text)
     if _JSON_ARRAY.match(text.head):
         raise ValueError(
             f"{name} is one JSON array. Write it as JSON Lines, an object a line, as "

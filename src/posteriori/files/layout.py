@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from posteriori.files.dialect import Dialect, is_closed
 from posteriori.files.notation import ONE_MARK
+from posteriori.files.reader import Options
 from posteriori.files.text import count_lines
 from posteriori.tables.limits import MAX_FILE_COLUMNS, check_columns
-from posteriori.tables.spelling import MISSING_NUMBER, Notation
+from posteriori.tables.lookalikes import fold
+from posteriori.tables.spelling import MISSING_NUMBER, PLAIN, Notation
 
 Rows = list[list[str]]
 
@@ -19,6 +22,11 @@ _RIVALS = "\t;|"
 _SNIFFED_CHARACTERS, _SNIFFED_LINES = 2**14, 50
 _RECORDS = 200
 _COMPARED_COLUMNS = 100
+_MOST_TITLES = 50  # Rows that are searched for the header. A later one needs --header-row.
+_MOST_HEADERS = 4  # Survey tools write up to two more, and loggers three.
+# Among this many labels, of which under this share occur once, one that occurs once stands out.
+_FEWEST_LABELS = 5
+_FEW_SINGLE = 0.02
 
 
 @dataclass(frozen=True)
@@ -33,25 +41,28 @@ class Layout:
     has_row_names: bool = False
 
 
-def sniff(head: str, delimiter: str | None, has_header: bool) -> Layout | None:
-    """The layout of a file that starts with these lines, or None if they are blank."""
+def sniff(head: str, options: Options) -> Layout | None:
+    """The layout of a file that starts with these lines, or None if they are blank.
+
+    With `options.header_row`, the lines start at that one.
+    """
     first = head.partition("\n")[0].partition("\r")[0]
     check_columns(max(map(first.count, "," + _RIVALS)) + 1, MAX_FILE_COLUMNS)  # Before any parsing.
-    dialect = Dialect(delimiter or _delimiter(head))
+    dialect = Dialect(options.delimiter or _delimiter(head))
     data = dialect.unpad(head.encode())
     if dialect.delimiter == "\t" and is_closed(data, dialect.scan(data, len(data)), len(data)):
         dialect = Dialect("\t", quoting=False)  # Many programs write tabs and never quote.
-    records = _first_records(dialect, data)
+    records = first_records(dialect, data)
     if not records:
         return None
     rows = [cells for _, cells in records]
     width = _usual_width(rows)
     check_columns(width, MAX_FILE_COLUMNS)
-    if not has_header:
+    if options.header is False:
         at = next(j for j, row in enumerate(rows) if not _is_remark(row, width))
         names = [str(j + 1) for j in range(width)]
         return Layout(dialect, names, rows[at:], records[at][0], records[at][0])
-    at = _find_header(rows, width)
+    at = 0 if options.header_row else _find_header(rows, width, options.needs)
     header, body, titles = rows[at], rows[at + 1 :], records[at][0]
     check_columns(len(header), MAX_FILE_COLUMNS)
     skip = titles + 1 + count_lines(",".join(header).encode())
@@ -94,7 +105,7 @@ def looks_like_data(header: list[str], body: Rows, notation: Notation) -> bool:
     return votes > 0
 
 
-def _first_records(dialect: Dialect, data: bytes) -> list[tuple[int, list[str]]]:
+def first_records(dialect: Dialect, data: bytes) -> list[tuple[int, list[str]]]:
     records = dialect.records(data.decode())
     return list(islice((each for each in records if _filled(each[1])), _RECORDS))
 
@@ -124,7 +135,7 @@ def _delimiter(head: str) -> str:
 def _is_spaced(head: str, rival: str) -> bool:
     """Whether spaces make a table of nearly all rows, as they do not of one column of prose."""
     spaces = Dialect(" ")
-    records = _first_records(spaces, spaces.unpad(head.encode()))
+    records = first_records(spaces, spaces.unpad(head.encode()))
     rows = [row for _, row in records if not row[0].startswith("#")]
     if not rows or any(cell.endswith(rival) for row in rows[:2] for cell in row):
         return False
@@ -144,7 +155,42 @@ def _is_remark(row: list[str], width: int) -> bool:
     return len(row) != width and (len(row) == 1 or row[0].startswith("#"))
 
 
-def _find_header(rows: Rows, width: int) -> int:
+def _find_header(rows: Rows, width: int, needs: Sequence[str]) -> int:
+    """Return the row that holds most of the needed names, or else the first below any titles."""
+    below_titles = _first_below_titles(rows, width)
+    wanted = set(map(fold, needs))
+    if wanted <= set(map(fold, rows[below_titles])):
+        return below_titles
+    held = [len(wanted.intersection(map(fold, row))) for row in rows[:_MOST_TITLES]]
+    # A title may be one of the names, so the rows below the titles come first.
+    best = max(range(len(held)), key=lambda at: (held[at], at >= below_titles))
+    if not held[best] or looks_like_data(rows[best], rows[best + 1 :], PLAIN):
+        return below_titles
+    return best
+
+
+def count_further_headers(body: Rows, target: int, notation: Notation) -> int:
+    """Return how many of the first rows seem to continue the header, as units or questions do.
+
+    Such a row holds no number, and its label is in no other row, although labels otherwise repeat.
+    """
+    labels = [row[target].strip() if target < len(row) else "" for row in body]
+    counts = Counter(filter(None, labels))
+    later = list(filter(None, labels[_MOST_HEADERS:]))
+    n_single = sum(counts[label] == 1 for label in later)
+    if len(later) < _FEWEST_LABELS or n_single > _FEW_SINGLE * len(later):
+        return 0
+    count = 0
+    for at, row in enumerate(body[:_MOST_HEADERS]):
+        numbers = [number for number in map(notation.read, row) if number is not None]
+        if counts[labels[at]] > 1 or np.isfinite(numbers).any():
+            break
+        if labels[at]:
+            count = at + 1
+    return count
+
+
+def _first_below_titles(rows: Rows, width: int) -> int:
     """The first row that is not a title or a comment: those fill few of the table's columns."""
     table = [_filled(row) for row in rows if len(row) == width]
     most = max(map(len, table))

@@ -1,6 +1,7 @@
 """From a piece of a file to a batch."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,11 +16,12 @@ from posteriori.files.target import read_target
 from posteriori.tables import arrow
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.columns import infinite_cell, read_categories, read_text
-from posteriori.tables.factors import Coded
+from posteriori.tables.factors import Coded, factorise
 from posteriori.tables.gaps import blank_numbers
 from posteriori.tables.groups import group_keys
 from posteriori.tables.labels import sort_classes
-from posteriori.tables.numbers import Columns, as_array, read_numbers
+from posteriori.tables.lookalikes import fold
+from posteriori.tables.numbers import Columns, as_array, is_word, read_numbers
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.spelling import MISSING, CellError, NumberError, quoted
 
@@ -65,49 +67,99 @@ class Loader:
 
     def load(self, piece: Piece) -> Loaded:
         table = self.reader.parse(piece, self.wanted, self._numeric)
-        n_read, rows, labels = len(table), None, None
-        target, group, weight = self._roles
+        n_read = len(table)
+        rows = np.arange(n_read)  # Where in the piece each row of the batch is.
+        kept = {name: cells.as_text(table[self._others[name]]) for name in self._keep}
+        labels = None
+        notices: list[str] = []
+        target = self._roles[0]
         if target is not None:
             codes, classes = read_target(table.column(self._others[target]), piece.last)
             if (codes < 0).any():
                 rows = np.flatnonzero(codes >= 0)
-                table, codes = table.take(arrow.from_numpy(rows)), codes[rows]
-            labels = sort_classes(codes, classes)
+                table = table.take(arrow.from_numpy(rows))
+                kept = {name: each.take(arrow.from_numpy(rows)) for name, each in kept.items()}
+            labels = sort_classes(codes[rows], classes)
+        try:
+            try:
+                batch = self._batch(table, notices.append)
+            except NumberError:
+                if target is not None:
+                    raise
+                batch = self._batch(
+                    self._without_notes(table, piece, notices.append), notices.append
+                )
+        except CellError as error:
+            row = int(rows[error.row])
+            problem = self._problem(error, is_at_top=piece.number == 0 and row == 0)
+            where = f"{self.reader.where(piece, row)}, column {quoted(error.column)}"
+            raise ValueError(f"{where}: {problem}") from None
+        except TypeError as error:
+            raise ValueError(f"{self.reader.name}: {error}") from None
+        weights = batch.weights
+        if piece.weights is not None and target is not None:
+            weights = piece.weights[rows] if weights is None else piece.weights[rows] * weights
+        batch = replace(batch, labels=labels, weights=weights)
+        return Loaded(batch, kept, n_read - len(table), piece.done, notices)
+
+    def _batch(self, table: Any, note: Callable[[str], None]) -> Batch:
+        """Return the rows of a parsed piece, without their labels."""
 
         def column(position: int) -> Any:
             return table.column(self._features[position])
 
-        notices: list[str] = []
-        try:
-            numeric = blank_numbers(self._numbers(table, notices.append), self.schema)
-            categories = read_categories(column, self.schema, len(table), self._levels)
-            text = read_text(column, self.schema)
-            groups = None if group is None else self._groups(table[self._others[group]], group)
-            weights = None if weight is None else self._weights(table[self._others[weight]], weight)
-        except CellError as error:
-            where = self.reader.where(piece, error.row if rows is None else int(rows[error.row]))
-            raise ValueError(
-                f"{where}, column {quoted(error.column)}: {self._problem(error)}"
-            ) from None
-        except TypeError as error:
-            raise ValueError(f"{self.reader.name}: {error}") from None
-        kept = {name: cells.as_text(table[self._others[name]]) for name in self._keep}
-        batch = Batch(numeric, categories, text, labels, weights, groups=groups)
-        return Loaded(batch, kept, n_read - len(table), piece.done, notices)
+        _, group, weight = self._roles
+        return Batch(
+            numeric=blank_numbers(self._numbers(table, note), self.schema),
+            categorical=read_categories(column, self.schema, len(table), self._levels),
+            text=read_text(column, self.schema),
+            weights=None if weight is None else self._weights(table[self._others[weight]], weight),
+            groups=None if group is None else self._groups(table[self._others[group]], group),
+        )
 
-    def _problem(self, error: CellError) -> str:
-        """With advice that fits the command line."""
+    def _without_notes(self, table: Any, piece: Piece, note: Callable[[str], None]) -> Any:
+        """Return the piece less the words among the numbers of rows that training would leave out.
+
+        Those are rows without a label among rows with one, such as a remark below a table.
+        """
+        if fold(self.schema.target or "") not in map(fold, self.reader.columns):
+            return table
+        labels = self.reader.parse(piece, match_columns(self.reader, [self.schema.target or ""]))
+        unlabelled = read_target(labels.column(0), piece.last)[0] < 0
+        if unlabelled.all():
+            return table
+        for position in self.schema.positions(Kind.NUMERIC):
+            at = self._features[position]
+            if not arrow.is_string(table[at]):
+                continue
+            codes, levels = factorise(table[at])
+            words = [j for j, text in enumerate(levels) if is_word(text, self.reader.notation)]
+            is_note = unlabelled & np.isin(codes, words)
+            if is_note.any():
+                row = int(is_note.argmax())
+                note(
+                    f"{self.reader.where(piece, row)}: the row has no label, so "
+                    f"{quoted(levels[codes[row]])} is taken for a remark, and counts as missing."
+                )
+                others = arrow.from_numpy(np.arange(len(table)), valid=~is_note)
+                table = table.set_column(at, table.column_names[at], table[at].take(others))
+        return table
+
+    def _problem(self, error: CellError, is_at_top: bool) -> str:
+        """Return what is wrong with a cell, with advice that fits the command line."""
         if not isinstance(error, NumberError):
             return error.problem
-        mend = (
-            "Correct the cell or, if it means a gap, give it with --missing. To do without the "
-            "column, give it with --ignore."
-        )
         if error.other_mark:
             mend = (
                 f"The decimal mark was taken to be {self.reader.notation.decimal!r}, with no "
                 "thousands separator. Correct the cell, or give the decimal mark with --decimal."
             )
+        elif any(map(str.isdigit, error.cell)):
+            mend = "Write just the number, or empty the cell. --ignore fits without the column."
+        else:
+            mend = "Correct the cell or, if it means a gap, give it with --missing."
+        if is_at_top and isinstance(self.reader, Delimited):
+            mend += " If this row is more of the header, skip it with --skip-rows."
         return f"{quoted(error.cell)} is not a number. {mend}"
 
     def _groups(self, column: Any, name: str) -> Array:

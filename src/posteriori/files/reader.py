@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from posteriori.tables.batch import Array
 from posteriori.tables.spelling import Notation, quoted
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -23,18 +24,25 @@ class Options:
         The decimal mark. Giving it lets the other mark group thousands.
     header : bool, optional
         Whether the first row holds names. Without a header, columns are called 1, 2, ...
+    header_row : int, optional
+        The line of the names, counting from 1.
+    skip_rows : int, optional
+        How many rows below the header are no data, such as units or the wording of questions.
     sheet : str, optional
         The sheet of a spreadsheet.
     missing : sequence of str, optional
         Values that mean a gap, in any column or, written as COLUMN=VALUE, in one.
     needs : sequence of str
-        The columns that will be asked for. Without `sheet`, they choose the sheet.
+        The columns that will be asked for. They show which line is the header, and which sheet
+        to read.
     """
 
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
     header: bool | None = None
+    header_row: int | None = None
+    skip_rows: int | None = None
     sheet: str | None = None
     missing: Sequence[str] | None = None
     needs: Sequence[str] = ()
@@ -42,6 +50,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ',', not {quoted(self.decimal)}.")
+        if self.header_row is not None and self.header is False:
+            raise ValueError("Give --header-row or --no-header, not both.")
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise ValueError(
@@ -60,12 +70,16 @@ class Options:
 
 
 class Piece(NamedTuple):
-    """Some whole rows. `number` counts pieces from 0; `done` is the share of the file read."""
+    """Some whole rows. `number` counts pieces from 0; `done` is the share of the file read.
+
+    `weights` start with those of these rows, if the format itself gives rows a weight.
+    """
 
     data: Any
     number: int
     done: float
     last: bool
+    weights: Array | None = None
 
 
 class Reader(Protocol):

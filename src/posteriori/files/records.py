@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from posteriori.files.cells import as_text
 from posteriori.files.text import Text
 from posteriori.files.typed import Typed
 from posteriori.tables import arrow
@@ -38,8 +39,7 @@ class Records(Typed):
                 _check_keys(text.name, len(found.keys() | types.keys()), records)
                 columns = {key: _column([each.get(key) for each in records]) for key in found}
                 for key, column in columns.items():
-                    if pa.types.is_null(types.get(key, pa.null())):
-                        types[key] = column.type
+                    types[key] = _common_type(types.get(key, pa.null()), column.type)
                 pickle.dump((len(records), columns), file)
                 n_rows += len(records)
         if not types:
@@ -65,6 +65,8 @@ class Records(Typed):
                 for key in keys:
                     if key not in columns or columns[key].null_count == n_records:
                         columns[key] = pa.nulls(n_records, self._types.get(key, pa.null()))
+                    elif self._types[key] == pa.large_string():
+                        columns[key] = as_text(columns[key])
                 table = pa.Table.from_arrays([columns[key] for key in keys], keys)
                 yield from (table[at : at + n_rows] for at in range(0, n_records, n_rows))
 
@@ -99,6 +101,22 @@ def _check_keys(name: str, n_keys: int, records: list[dict[str, Any]]) -> None:
             f"{name} has at least {n_keys:,} keys, and a record has under 1 in 100 of them. Each "
             "key is a column, so move names that vary into the values."
         )
+
+
+def _common_type(earlier: Any, later: Any) -> Any:
+    """Return a key's type over two blocks. It is text if they differ as numbers and words do."""
+    if pa.types.is_null(earlier):
+        return later
+    both = (earlier, later)
+    are_numbers = set(both) == {pa.int64(), pa.float64()}
+    if (
+        earlier == later
+        or pa.types.is_null(later)
+        or are_numbers
+        or all(map(pa.types.is_nested, both))
+    ):
+        return earlier
+    return pa.large_string()
 
 
 def _column(cells: list[Any]) -> Any:

@@ -112,7 +112,7 @@ def _is_spill(name: str, values: Any) -> bool:
         return False
     is_array = isinstance(values, np.ndarray)
     n_filled = (~np.isnan(values)).sum() if is_array else (factorise(values)[0] >= 0).sum()
-    return bool(2 * n_filled < len(values))
+    return bool(n_filled <= max(len(values) // 10, 1) < len(values))
 
 
 def _may_be_codes(start: Any) -> bool:

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from posteriori.files.cells import as_text, cast_numbers, trimmed
+from posteriori.files.delimited import Delimited
 from posteriori.files.formats import open_readers
 from posteriori.files.loading import GROUPS, WEIGHTS, Loader
 from posteriori.files.matching import check_header, match_columns
@@ -121,6 +122,7 @@ class Files:
                 if roles.setdefault(name, role) != role:
                     raise ValueError(f"{quoted(name)} cannot be both {roles[name]} and {role}.")
                 verdicts[name] = Verdict(Kind.IGNORED, role)
+        self._check_first_rows(target)
         names = [name for name in self.columns if name != target]
         undeclared = [name for name in names if name not in verdicts]
         self._expect([*undeclared, target])
@@ -190,6 +192,8 @@ class Files:
         target = schema.target if labelled else None
         if schema.named:
             self._expect([name for name in schema.names if name not in schema.reasons])
+        if target is not None:
+            self._check_first_rows(target)
         keep = list(map(self._spelled, keep))
         schema = schema.also_missing(self.missing_values(schema.names))
         loaders = [Loader(reader, schema, target, keep) for reader in self._readers]
@@ -207,6 +211,7 @@ class Files:
                 if progress:
                     progress((finished + loaded.done * reader.size) / total)
             finished += reader.size
+            self.note(*reader.notices)
             if unlabelled:
                 rows = "1 row that has" if unlabelled == 1 else f"{unlabelled:,} rows that have"
                 self.note(f"{reader.name}: left out {rows} no label in {quoted(target)}.")
@@ -239,6 +244,11 @@ class Files:
             if isinstance(reader, Records):
                 reader.expect(names)
                 self.note(*reader.notices)
+
+    def _check_first_rows(self, target: str) -> None:
+        for reader in self._readers:
+            if isinstance(reader, Delimited):
+                reader.check_first_rows(match_columns(reader, [target])[0])
 
     def _spelled(self, name: str) -> str:
         """As the first file spells it."""

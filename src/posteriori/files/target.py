@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from posteriori.files.cells import trimmed
 from posteriori.tables.batch import Array
@@ -14,6 +15,11 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 
 def read_target(column: Any, ends_file: bool) -> tuple[Array, Array]:
     """Codes and classes. The code is -1 for a gap, an error cell or a closing row of totals."""
+    if pa.types.is_nested(column.type):
+        raise ValueError(
+            f"The target holds nested values, of type {quoted(column.type)}. It needs one label "
+            "in each row, as a text or a number."
+        )
     codes, classes = trimmed(column, ERRORS)
     if ends_file and len(codes) > len(classes) and codes[-1] >= 0:
         is_total = str(classes[codes[-1]]).lower().rstrip(":") in _TOTALS

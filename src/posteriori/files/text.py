@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,16 +22,24 @@ class Text:
     def __init__(self, path: Path, name: str, encoding: str | None = None) -> None:
         self.path, self.name, self.encoding = path, name, encoding or "UTF-8"
         self.size = path.stat().st_size
-        with self._open() as (text, _):
-            self.head = self._read(text, HEAD_BYTES, _HEAD_LINES).decode()
+        self.head = self.head_after(0)
         if "\0" in self.head:
             raise self._undecodable(self._find(lambda line: "\0" in line), "a NUL byte")
 
+    def head_after(self, skip: int) -> str:
+        """The first lines that follow `skip` lines."""
+        with self._open(skip) as (text, _):
+            return self._read(text, HEAD_BYTES, _HEAD_LINES).decode()
+
+    def lines(self, skip: int) -> Generator[str]:
+        """Each line that follows `skip` lines, with its ending."""
+        with self._open(skip) as (text, _):
+            while line := self._read(text, 0):
+                yield line.decode()
+
     def blocks(self, size: int, skip: int = 0) -> Iterator[tuple[bytes, float]]:
         """About `size` characters at a time in UTF-8, after `skip` lines, and the share read."""
-        with self._open() as (text, raw):
-            for _ in range(skip):
-                text.readline()
+        with self._open(skip) as (text, raw):
             while block := self._read(text, size):
                 yield block, raw.tell() / self.size
 
@@ -49,14 +57,16 @@ class Text:
             raise self._undecodable(self._find(_BAD_BYTE.search)) from None
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[IO[str], IO[bytes]]]:
-        """The text past any byte order mark, and the file on disk."""
+    def _open(self, skip: int = 0) -> Iterator[tuple[IO[str], IO[bytes]]]:
+        """The text past any byte order mark and `skip` lines, and the file on disk."""
         try:
             with self.path.open("rb") as raw:
                 stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == _GZIP else raw
                 with io.TextIOWrapper(stream, self.encoding, "surrogateescape", "") as text:
                     if text.read(1) != "\ufeff":
                         text.seek(0)
+                    while skip and text.readline():
+                        skip -= 1
                     yield text, raw
         except UnicodeError:
             raise self._undecodable(self.name) from None

@@ -131,6 +131,11 @@ def read_numbers(
     return np.array([*values, None], dtype=np.float64)[codes]
 
 
+def is_word(text: str, notation: Notation = PLAIN) -> bool:
+    """Return whether `read_numbers` would refuse this text."""
+    return notation.read(text) is None and notation.read_limit(text) is None
+
+
 def _viewed(column: Any) -> Any:
     """In NumPy where that takes no copy, since slicing there is far cheaper."""
     if isinstance(column, np.ndarray) or column.null_count or getattr(column, "num_chunks", 1) > 1:

@@ -12,12 +12,12 @@ from posteriori.tables.factors import Coded, factorise
 from posteriori.tables.inputs import Texts, as_table
 from posteriori.tables.kinds import IDENTIFIER, type_name
 from posteriori.tables.memory import read_batch
-from posteriori.tables.numbers import as_array, holds_numbers
+from posteriori.tables.numbers import as_array, holds_numbers, is_word
 from posteriori.tables.records import is_records
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.screening import screened
 from posteriori.tables.source import Stream
-from posteriori.tables.spelling import PLAIN, quoted
+from posteriori.tables.spelling import quoted
 from posteriori.tables.table import ColumnTable
 from posteriori.tables.vectors import first_cell, read_vectors
 
@@ -158,9 +158,7 @@ def _keeping(before: Schema, found: Schema, n_rows: int) -> Schema:
 
 def _without_words(name: str, cells: Array) -> Array:
     """Refusing a row that was accepted earlier would refuse every later batch too."""
-    words = [
-        isinstance(c, str) and PLAIN.read(c) is None and PLAIN.read_limit(c) is None for c in cells
-    ]
+    words = [isinstance(c, str) and is_word(c) for c in cells]
     if any(words):
         warnings.warn(
             f"Column {quoted(name)} turns out to hold numbers, so earlier cells such as "
