@@ -34,6 +34,8 @@ from posteriori.statistics.scatter import (
 
 # The variance, as a share of the column's overall one, that stands in for none at all.
 FLOOR = 1e-6
+# A singular matrix's missing variance is overstated tenfold, since too little is the worse error.
+_GENEROSITY = 10
 # What a covariance can be mixed from: the class's own, the pooled one, and the diagonal of each.
 _OWN, _POOLED, _OWN_DIAGONAL, _POOLED_DIAGONAL = np.eye(4)[:, None]
 
@@ -58,8 +60,11 @@ class Smoothing:
         return not (self.shrinkage or self.pooling or self.is_additive)
 
     def epsilon(self, moments: Moments) -> float:
-        """What `var_smoothing` adds to every variance."""
-        return self.var_smoothing and self.var_smoothing * float(moments.overall()[1].max())
+        """Return what `var_smoothing` adds to every variance."""
+        if not self.var_smoothing:
+            return 0.0
+        _, variances = moments.overall()
+        return self.var_smoothing * float(variances.max())
 
 
 @dataclass
@@ -92,7 +97,7 @@ class _Estimate(NamedTuple):
     sources: Array
 
     def towards(self, target: "_Estimate", share: Array) -> "_Estimate":
-        """`share` is (matrices, 1)."""
+        """Return the covariances moved toward the target by a (matrices, 1) share."""
         ridges = [(self.ridge, 1 - share), (target.ridge, share)]
         parts = [ridge * weight for ridge, weight in ridges if ridge is not None]
         return _Estimate(
@@ -102,34 +107,41 @@ class _Estimate(NamedTuple):
         )
 
     def shrunk(self, share: Array, variances: Array, sources: Array) -> "_Estimate":
-        """Towards a diagonal matrix."""
+        """Return the covariances moved toward a diagonal matrix of these variances."""
         ridge = variances * share + (0.0 if self.ridge is None else self.ridge * (1 - share))
         core = self.core.scaled(np.sqrt(1 - share))
         return _Estimate(core, ridge, self.sources * (1 - share) + sources * share)
 
 
 def derive(moments: Moments, smoothing: Smoothing) -> Derived:
-    width, repairs = moments.means.shape[1], Repairs()
+    """Return each class's Gaussian, with the repairs that it needed."""
+    width = moments.means.shape[1]
+    repairs = Repairs()
     columns = np.arange(width)
     if moments.counts.all() and varies(moments.scatter.diagonals(), moments).all():
         with suppress(SingularError):
             core, ridge, sources = _smooth(moments, smoothing)
-            if _is_sound(covariance := covariance_of(core, ridge)):
+            covariance = covariance_of(core, ridge)
+            if _is_sound(covariance):
                 gaussians = Gaussians(moments.means, covariance, columns, width)
                 return Derived(gaussians, repairs, sources, smoothing.is_exact)
 
     moments = replace(moments, counts=moments.counts * ~lone_cells(moments))
     mean, variance = moments.overall()
     additive = bool(smoothing.reg_param or smoothing.epsilon(moments))
-    informative = (variance > rounding(mean)) | additive & moments.counts.any(axis=0)
-    repairs.constant, columns = columns[~informative].tolist(), columns[informative]
+    informative = variance > rounding(mean)
+    if additive:
+        informative |= moments.counts.any(axis=0)
+    repairs.constant = columns[~informative].tolist()
+    columns = columns[informative]
     moments = moments.select(columns)
     if not (smoothing.shrinkage or additive or moments.structure is Structure.DIAGONAL):
-        moving = varies(moments.scatter.pooled().diagonals(), moments)[0]
-        repairs.redundancy = Redundancy.find(moments, moving, columns)
+        varying = varies(moments.scatter.pooled().diagonals(), moments)[0]
+        repairs.redundancy = Redundancy.find(moments, varying, columns)
         if repairs.redundancy:
             needed = np.flatnonzero(~np.isin(columns, repairs.redundant))
-            columns, moments = columns[needed], moments.select(needed)
+            columns = columns[needed]
+            moments = moments.select(needed)
     core, ridge, sources = _repair(moments, smoothing, variance[columns], columns, repairs)
     means = np.where(moments.counts > 0, moments.means, mean[columns])
     gaussians = Gaussians(means, covariance_of(core, ridge), columns, width)
@@ -138,20 +150,23 @@ def derive(moments: Moments, smoothing: Smoothing) -> Derived:
 
 
 def derive_naive(moments: Moments, smoothing: Smoothing) -> Gaussians | None:
-    """A shortcut to the Gaussians of `derive`, for streams that need them again after each row."""
+    """Return the naive Gaussians of `derive` by a shortcut, for streams; None if there is none."""
     if moments.structure is not Structure.DIAGONAL or not smoothing.is_exact:
         return None
     arrays = moments.counts, moments.means, moments.scatter.diagonals()
     counts, means, squares = map(np.ascontiguousarray, arrays)
-    variances, width = np.empty(means.shape), means.shape[1]
+    variances = np.empty(means.shape)
+    width = means.shape[1]
     if not floored_variances(counts, means, squares, smoothing.unbiased, FLOOR, variances):
         return None
     return Gaussians(means, DiagonalCovariance(variances), np.arange(width), width)
 
 
 def lone_cells(moments: Moments) -> Array:
-    """Where a class of several rows has a single value. That tells nothing of its spread, so the
-    column is taken to be missing there, rather than constant."""
+    """Return where a class of several rows has a single value in a column.
+
+    That tells nothing of its spread, so the column is taken to be missing there, not constant.
+    """
     if moments.structure is Structure.SHARED:
         return np.zeros(moments.counts.shape, bool)
     rows = moments.counts * (moments.rows * reciprocal(moments.weights))[:, None]
@@ -160,17 +175,18 @@ def lone_cells(moments: Moments) -> Array:
 
 
 def rounding(means: Array) -> Array:
-    """The variance that rounding alone gives to values of this size, as in 0.3 and 0.1 + 0.2."""
+    """Return the variance that rounding gives to values of this size, as in 0.3 and 0.1 + 0.2."""
     return (ROUNDING * means) ** 2
 
 
 def varies(scatter: Array, moments: Moments) -> Array:
-    """Where the diagonals of each group's scatter, or of their sum, are more than rounding."""
+    """Return where the diagonals of each scatter, or of their sum, are more than rounding."""
     noise = rounding(moments.means) * moments.counts
     return scatter > (noise.sum(axis=0) if len(scatter) == 1 else noise)
 
 
 def _smooth(moments: Moments, smoothing: Smoothing) -> _Estimate:
+    """Return the covariances pooled, then shrunk, then regularised, as the user asked."""
     estimate = _Estimate(moments.covariances(unbiased=smoothing.unbiased), None, _OWN)
     if smoothing.is_exact:
         return estimate
@@ -198,12 +214,12 @@ def _pooled(moments: Moments, smoothing: Smoothing) -> _Estimate:
 
 
 def blend(own: Scatter, pooled: Scatter, pooling: Array) -> Scatter:
-    """(1 - pooling) * own + pooling * pooled, with `pooling` of shape (matrices, 1)."""
+    """Return (1 - pooling) * own + pooling * pooled, with `pooling` of shape (matrices, 1)."""
     return own.scaled(np.sqrt(1 - pooling)) + pooled.scaled(np.sqrt(pooling))
 
 
 def oracle_shrinkage(covariances: Scatter, counts: Array) -> Array:
-    """Chen et al. 2010 (OAS), equation 23, on correlations and without its 2 / p terms."""
+    """Return the share of Chen et al. 2010, equation 23, on correlations, without 2 / p terms."""
     unit_free = correlations(covariances)
     width = (covariances.diagonals() > 0).sum(axis=1)
     mass = np.array([(unit_free.gram(g) ** 2).sum() for g in range(len(covariances))])
@@ -212,54 +228,60 @@ def oracle_shrinkage(covariances: Scatter, counts: Array) -> Array:
 
 
 def _is_sound(covariance: Covariance) -> bool:
-    """A cheap proof of full rank: a correlation matrix's largest eigenvalue is at most its width,
-    and the reciprocal of its smallest at most the trace of its inverse."""
+    """Return whether a cheap bound proves full rank.
+
+    A correlation matrix's largest eigenvalue is at most its width, and the reciprocal of its
+    smallest is at most the trace of its inverse.
+    """
     if not isinstance(covariance, FullCovariance):
         return True
     return bool(covariance.inflation * covariance.matrices.shape[1] * RANK_TOLERANCE < 1)
 
 
-def _spectra(covariances: Scatter, moving: Array) -> list[Array]:
-    """The eigenvalues of each correlation matrix that are more than rounding, in rising order."""
+def _spectra(covariances: Scatter, varying: Array) -> list[Array]:
+    """Return each correlation matrix's eigenvalues that are above rounding, in rising order."""
     if isinstance(covariances, Diagonal):
-        return [np.ones(count) for count in moving.sum(axis=1)]
-    unit_free = correlations(covariances.scaled(moving))
+        return [np.ones(count) for count in varying.sum(axis=1)]
+    unit_free = correlations(covariances.scaled(varying))
     spectra = (np.linalg.eigvalsh(unit_free.gram(g)) for g in range(len(covariances)))
     return [each[each > RANK_TOLERANCE * each.max(initial=0)] for each in spectra]
 
 
-def _lack(ranks: Array, moving: Array) -> Array:
-    """The share of all directions that each singular matrix leaves out, as (matrices, 1).
+def _lack(ranks: Array, varying: Array) -> Array:
+    """Return the share of all directions that each singular matrix leaves out, as (matrices, 1).
 
     Constant columns alone do not count, unless no column varies: they get a floor instead.
     """
-    n_moving = moving.sum(axis=1)
-    short = (ranks < n_moving) | (n_moving == 0)
-    return np.where(short, 1 - ranks / moving.shape[1], 0.0)[:, None]
+    n_varying = varying.sum(axis=1)
+    short = (ranks < n_varying) | (n_varying == 0)
+    return np.where(short, 1 - ranks / varying.shape[1], 0.0)[:, None]
 
 
 def _null_variance(spectrum: Array, width: int, freedom: float) -> float:
-    """A generous estimate of a singular correlation matrix's variance where it shows none."""
-    least = 10 * RANK_TOLERANCE * spectrum[-1]
+    """Return a generous estimate of a singular correlation matrix's variance where it has none."""
+    least = _GENEROSITY * RANK_TOLERANCE * spectrum[-1]
     # Repeated rows would pass for plenty, but they leave out more than a few directions.
     plenty = freedom > 4 * width + 8 and width - len(spectrum) <= max(1, width // 20)
     if plenty or spectrum[0] < least:  # The rank is not low for want of rows.
         return float(least)
     # Each row's squared distance from the span of the others, shared among those directions.
-    return float(10 * len(spectrum) ** 2 / (1 / spectrum).sum() / (width - len(spectrum) + 1))
+    rank = len(spectrum)
+    return float(_GENEROSITY * rank**2 / (1 / spectrum).sum() / (width - rank + 1))
 
 
 def _borrow(
-    estimate: _Estimate, lack: Array, pooled: _Estimate, moving: Array, freedom: float
+    estimate: _Estimate, lack: Array, pooled: _Estimate, varying: Array, freedom: float
 ) -> _Estimate:
     """Fill in what each matrix lacks from the pooled covariance, or from its diagonal."""
-    variances, (spectrum,) = pooled.core.diagonals(), _spectra(pooled.core, moving)
-    pooled_lack, width = _lack(np.array([len(spectrum)]), moving), moving.shape[1]
+    variances = pooled.core.diagonals()
+    (spectrum,) = _spectra(pooled.core, varying)
+    pooled_lack = _lack(np.array([len(spectrum)]), varying)
+    width = varying.shape[1]
     if not pooled_lack and not isinstance(pooled.core, Thin):
         return estimate.towards(pooled, lack)
     # Columns that nearly determine each other, as in spectra, hold their class differences in
     # directions of tiny variance, which the diagonal would drown.
-    if len(spectrum) and (least := _null_variance(spectrum, moving.sum(), freedom)) < pooled_lack:
+    if len(spectrum) and (least := _null_variance(spectrum, varying.sum(), freedom)) < pooled_lack:
         share = np.full((1, 1), least)
         if len(lack) == 1:
             return estimate.shrunk(share, variances, _POOLED_DIAGONAL)
@@ -271,34 +293,42 @@ def _borrow(
 def _repair(
     moments: Moments, smoothing: Smoothing, overall: Array, columns: Array, repairs: Repairs
 ) -> _Estimate:
+    """Return covariances that have an inverse, and note in `repairs` what that took."""
     if not len(columns):
         return _Estimate(Diagonal(moments.scatter.diagonals()), None, _OWN)
-    estimate, pooled = _smooth(moments, smoothing), _pooled(moments, smoothing)
-    pooled_moving = varies(moments.scatter.pooled().diagonals(), moments)
-    pooled_moving &= pooled.core.diagonals() > 0  # An unbiased divisor may leave nothing.
-    moving = varies(moments.scatter.diagonals(), moments) | (smoothing.pooling > 0) & pooled_moving
+    estimate = _smooth(moments, smoothing)
+    pooled = _pooled(moments, smoothing)
+    pooled_varying = varies(moments.scatter.pooled().diagonals(), moments)
+    pooled_varying &= pooled.core.diagonals() > 0  # An unbiased divisor may leave nothing.
+    varying = varies(moments.scatter.diagonals(), moments)
+    if smoothing.pooling:
+        varying = varying | pooled_varying
     if estimate.ridge is None:
-        moving &= estimate.core.diagonals() > 0
-        lack = _lack(np.array(list(map(len, _spectra(estimate.core, moving)))), moving)
+        varying &= estimate.core.diagonals() > 0
+        lack = _lack(np.array(list(map(len, _spectra(estimate.core, varying)))), varying)
     else:
-        moving = (moving | smoothing.is_additive) & (estimate.ridge > 0)
-        lack = _lack(moving.sum(axis=1), moving)
+        varying = (varying | smoothing.is_additive) & (estimate.ridge > 0)
+        lack = _lack(varying.sum(axis=1), varying)
     if lack.any():
         freedom = (moments.sizes - 1).clip(0).sum()
-        estimate = _borrow(estimate, lack, pooled, pooled_moving, freedom)
-        moving = moving | (lack > 0) & pooled_moving
+        estimate = _borrow(estimate, lack, pooled, pooled_varying, freedom)
+        varying = varying | (lack > 0) & pooled_varying
     present = moments.sizes[:, None] > 0
     unseen = (moments.counts == 0) & present
     if moments.structure is Structure.SHARED:
-        present, blank = np.ones((1, 1), bool), np.zeros_like(moving)
+        present = np.ones((1, 1), bool)
+        blank = np.zeros_like(varying)
     else:
-        blank = unseen & (~moving | smoothing.is_additive)
+        blank = unseen & (~varying | smoothing.is_additive)
     core, given, sources = estimate
-    ridge = np.where(blank, 1.0, FLOOR * ~moving) * overall + (0.0 if given is None else given)
+    # A column without values gets its overall variance, and one that is constant gets the floor.
+    ridge = np.select([blank, ~varying], [1.0, FLOOR]) * overall
+    if given is not None:
+        ridge = ridge + given
     if isinstance(core, Thin):  # Woodbury's identity needs a base to start from.
         ridge = np.maximum(ridge, FLOOR * core.diagonals())
-    repairs.borrowed = np.flatnonzero((lack > 0) & present & pooled_moving.any()).tolist()
-    repairs.floored = _by_class(~moving & ~blank & present, columns)
+    repairs.borrowed = np.flatnonzero((lack > 0) & present & pooled_varying.any()).tolist()
+    repairs.floored = _by_class(~varying & ~blank & present, columns)
     repairs.unseen = _by_class(unseen, columns)
     return _Estimate(core, ridge, sources)
 
