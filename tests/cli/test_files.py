@@ -288,3 +288,38 @@ def test_detection_limits_cost_little(shell, shared):
     assert accuracy("3") == pytest.approx(accuracy("none"), abs=0.03)
     assert accuracy("nd_30") > 0.8
     assert accuracy("mostly") > 0.62  # Two thirds of its rows are under the limit, and alike.
+
+
+@pytest.mark.parametrize(
+    ("name", "new", "least"),
+    [
+        ("stamp_tweet", "stamp_tweet_new", 0.83),
+        ("stamp_forms", "stamp_forms_new", 0.83),
+        ("night_or_day", "night_or_day", 0.9),
+        ("duration_text", "duration_text", 0.83),
+    ],
+)
+def test_times_are_used_and_leak_nothing(shell, shared, name, new, least):
+    folder = shared / "files/exports"
+    held_out = json.loads(shell("evaluate -t kind --json", folder / f"{name}.csv").stdout)
+    shell("fit -t kind -o m", folder / f"{name}.csv")
+    found = shell.table("predict m --keep kind", folder / f"{new}.csv")
+    accuracy = (found["prediction"] == found["kind"]).mean()
+    assert min(accuracy, held_out["accuracy"]) > least
+    assert held_out["accuracy"] < accuracy + 0.05
+
+
+def test_timestamps_go_through_every_command(shell, trees):
+    hours = (
+        24 * np.arange(len(trees)) + trees["kind"].map({"oak": 2, "elm": 4, "ash": 6}) + trees["a"]
+    )
+    trees.assign(seen=pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h")).to_csv(
+        "a.csv", index=False
+    )
+    assert "'seen (hour)'" in shell("fit a.csv -t kind --model lda -o m").stderr
+    shell("sample m -n 20 -o drawn.csv")
+    assert "110 rows" in shell("update m drawn.csv -o m").stderr
+    assert "seen (hour)" in shell("explain m a.csv").stdout
+    assert "seen (hour)" in shell("report a.csv -t kind --model lda -o -").stdout
+    shell("fit a.csv -t kind --model lda --max-columns 1 -o few")
+    assert len(shell.table("predict few a.csv")) == len(trees)

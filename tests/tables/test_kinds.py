@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from posteriori import BayesClassifier
 from posteriori.files import delimited
 from posteriori.files.table import Files
-from posteriori.tables.kinds import SUBJECT, judge
+from posteriori.tables.kinds import CATEGORICAL, IDENTIFIER, NUMERIC, SUBJECT, TEXT, judge
 from posteriori.tables.memory import infer_schema, read_batch
 from posteriori.tables.schema import Kind
 from posteriori.tables.screening import screened
@@ -22,8 +22,6 @@ from posteriori.tables.words import find_words
 from posteriori.training.distributed import inspect
 from tests.tables.support import cells, contents, read
 
-IDENTIFIER = (Kind.IGNORED, "an identifier")
-NUMERIC, CATEGORICAL, TEXT = ((kind, "") for kind in (Kind.NUMERIC, Kind.CATEGORICAL, Kind.TEXT))
 ROWS = np.arange(300)
 
 
@@ -170,6 +168,7 @@ def test_codes_with_letters_are_not_quantities():
         [f"{row % 30}{'ABCDEF'[row % 7 % 6]}" for row in range(900)],
         [f"{row % 25 + 4}th" for row in range(300)],
         ["1.5L", "2.0L", "36 months"] * 50,
+        ["0.5", "1", "2", "3", "5", *["some"] * 9] * 9,
     ):
         assert judge(np.array(codes, object), "seat") == CATEGORICAL
 
@@ -214,5 +213,4 @@ def test_unusual_types_are_used_or_left_out():
     wide = pl.DataFrame({"n": pl.Series([2**70, None, 3] * 4, dtype=pl.Int128)})
     assert contents(read(wide))[0][:3] == [[2**70], [None], [3]]
     lists = pd.DataFrame({"a": 1.5, "tags": [None, ["a"], []], "more": [{"b": 1}, {}, None]})
-    lists["month"] = pd.period_range("2020-01", periods=3, freq="M")
     assert infer_schema(lists).reasons == dict.fromkeys(["tags", "more"], "nested values")

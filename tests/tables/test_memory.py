@@ -33,12 +33,14 @@ def test_frames_agree_on_kinds_and_cells(frame):
         }
     )
     schema = infer_schema(X)
-    assert schema.names_of(Kind.NUMERIC) == ("size", "legs")
+    assert schema.names_of(Kind.NUMERIC) == ("size", "legs", "seen (hour)")
     assert schema.names_of(Kind.TEXT) == ("note",)
-    assert set(schema.reasons) == {"PassengerId", "seen", "code"}
+    assert set(schema.reasons) == {"PassengerId", "code"}
     batch = read_batch(X, schema)
-    assert_array_equal(np.asarray(batch.numeric[1:][:2]), [[np.nan, 4], [3, np.nan]])
-    assert_array_equal(np.asarray(batch.numeric[1:][np.array([2, 0])]), [[1.5, 2], [np.nan, 4]])
+    assert_array_equal(np.asarray(batch.numeric[1:][:2]), [[np.nan, 4, 0], [3, np.nan, 0]])
+    assert_array_equal(
+        np.asarray(batch.numeric[1:][np.array([2, 0])]), [[1.5, 2, 0], [np.nan, 4, 0]]
+    )
     assert cells(batch)[:3] == ["red", None, None]
     assert cells(batch, 1)[:2] == [True, False]
 
@@ -193,7 +195,11 @@ def test_pandas_is_read_alike_through_its_public_interface(monkeypatch):
     X["d"] = pd.date_range("2020", periods=2, tz="UTC")
     expected = contents(read(X))
     monkeypatch.setattr(pd.DataFrame, "_iter_column_arrays", None, raising=False)
-    assert contents(read(X)) == expected == ([[1.5, 1], [2, None]], [["x", None]], [])
+    assert (
+        contents(read(X))
+        == expected
+        == ([[1.5, 1, 0], [2, None, 0]], [["x", None], ["Wednesday", "Thursday"]], [])
+    )
 
 
 def test_a_large_frame_is_joined_only_a_block_at_a_time():

@@ -26,7 +26,7 @@ def open_files(data: Data, needs: Sequence[str] | Schema) -> Iterator[Files]:
     `needs` are the columns by which the header, and the sheet of a spreadsheet, are found.
     """
     if isinstance(needs, Schema):
-        needs = [name for name in needs.names if name not in needs.reasons]
+        needs = [name for name in needs.given_names if name not in needs.reasons]
     with Files(**asdict(data), needs=needs) as files:
         try:
             yield files

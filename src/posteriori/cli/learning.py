@@ -134,7 +134,7 @@ def update(
     )
     learner = replace(learner, model=model)
     with open_files(data, before) as files:
-        remembered = model.schema.also_missing(files.missing_values(before.names))
+        remembered = model.schema.also_missing(files.missing_values(before.given_names))
         learner = replace(learner, model=replace(model, schema=remembered))
         if target and (doubtful := revising.doubtful_columns(learner)):
             learner = revising.rejudged(learner, files.first_cells(doubtful, target))

@@ -473,7 +473,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     def feature_names_in_(self) -> Array:
         if not self.model_.schema.named:
             raise AttributeError("This model was fitted without column names.")
-        return np.array(self.model_.schema.names, object)
+        return np.array(self.model_.schema.given_names, object)
 
     @feature_names_in_.setter
     def feature_names_in_(self, names: None) -> None:
@@ -524,7 +524,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
                 source = self._source(X, before.model.schema, y, sample_weight, groups)
                 learner = learning.learn(before, source)
             else:
-                schema = self._first_schema(X, y, groups)
+                schema = self._first_schema(X, y, groups, is_stream=True)
                 source = self._source(X, schema, y, sample_weight, groups)
                 learner = learning.start(specification, schema, rule, source)
             if declared:
@@ -542,18 +542,18 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     def _infer_schema(self, X: Any) -> Schema:
         raise NotImplementedError
 
-    def _judged_schema(self, X: Any, y: Any, groups: Any) -> Schema:
+    def _judged_schema(self, X: Any, y: Any, groups: Any, is_stream: bool = False) -> Schema:
         """Return the kinds of the columns, less those that the labels show to be unsafe."""
         schema = distributed.inspect(self._infer_schema, X)
-        schema = screened(schema, lambda some: self._source(X, some, y, None))
+        schema = screened(schema, lambda some: self._source(X, some, y, None), is_stream)
         return schema if groups is None else as_grouped(schema)
 
     def _watched(self, source: Source, schema: Schema) -> Source:
         """Return the rows for `fit`. A classifier may have them checked for suspect columns."""
         return source
 
-    def _first_schema(self, X: Any, y: Any, groups: Any) -> Schema:
-        schema = self._judged_schema(X, y, groups)
+    def _first_schema(self, X: Any, y: Any, groups: Any, is_stream: bool = False) -> Schema:
+        schema = self._judged_schema(X, y, groups, is_stream)
         for name, reason in schema.reasons.items():
             warnings.warn(f"Column {name!r} is left out: {reason}.", stacklevel=4)
         return schema

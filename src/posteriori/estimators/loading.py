@@ -73,6 +73,7 @@ def _column_parameters(model: Model) -> dict[str, Any]:
         and name not in schema.declared
         and not any(PLAIN.read(str(each)) is not None for each in levels[:1])
     }
+    open_to_doubt |= schema.time_parts.keys()  # They are no columns of the user's table.
     chosen = {
         "numeric": [name for name in schema.names_of(Kind.NUMERIC) if name in schema.declared],
         "categorical": [n for n in schema.names_of(Kind.CATEGORICAL) if n not in open_to_doubt],
@@ -81,7 +82,11 @@ def _column_parameters(model: Model) -> dict[str, Any]:
     parameters: dict[str, Any] = {
         parameter: [keys[name] for name in names] or None for parameter, names in chosen.items()
     }
-    lists = {schema.missing_values.get(name, ()) for name in schema.names}
+    lists = {
+        schema.missing_values.get(name, ())
+        for name in schema.names
+        if name not in schema.time_parts
+    }
     if len(lists) == 1:
         parameters["missing_values"] = list(lists.pop()) or None
     else:

@@ -15,7 +15,7 @@ from posteriori.files.reader import Piece, Reader
 from posteriori.files.target import read_target
 from posteriori.tables import arrow
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.columns import infinite_cell, read_categories, read_text
+from posteriori.tables.columns import infinite_cell, read_categories, read_numeric, read_text
 from posteriori.tables.factors import Coded, factorise
 from posteriori.tables.gaps import blank_numbers
 from posteriori.tables.groups import group_keys
@@ -24,6 +24,7 @@ from posteriori.tables.lookalikes import fold
 from posteriori.tables.numbers import Columns, as_array, is_word, read_numbers
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.spelling import MISSING, CellError, NumberError, quoted
+from posteriori.tables.times import part_columns
 
 # A schema's reasons for leaving these columns out. Labelled rows are then read with them.
 GROUPS, WEIGHTS = "the groups", "the weights"
@@ -45,33 +46,41 @@ class Loader:
     def __init__(
         self, reader: Reader, schema: Schema, target: str | None, keep: Sequence[str]
     ) -> None:
-        self.reader, self.schema = reader, schema
+        self.reader = reader
+        self.schema = schema
         left_out = {reason: name for name, reason in schema.reasons.items() if target}
         self._roles = target, left_out.get(GROUPS), left_out.get(WEIGHTS)
+        self._keep = keep
         unread = [] if target or schema.target is None else [schema.target]
         features = match_schema(reader, schema, [target] if target else [], [*unread, *keep])
-        others = [name for name in (*self._roles, *keep) if name is not None]
+        others = [name for name in (*self._roles, *keep) if name and name not in schema.time_parts]
         found = dict(zip(others, match_columns(reader, others), strict=True))
         self.wanted = sorted({*features.values(), *found.values()})
+
+        # Where each column is in a parsed piece, to whose end the parts of timestamps are added.
         place = {position: at for at, position in enumerate(self.wanted)}
-        self._features = {j: place[position] for j, position in features.items()}
-        self._others = {name: place[position] for name, position in found.items()}
-        self._keep = keep
-        numeric = {features[j] for j in schema.positions(Kind.NUMERIC)}
+        self._features = {name: place[position] for name, position in features.items()}
+        self._timestamps = [name for name in schema.timestamps if name in features]
+        parts = [part for name in self._timestamps for part in schema.timestamps[name]]
+        self._features |= {part: at for at, part in enumerate(parts, len(self.wanted))}
+        self._others = self._features | {name: place[position] for name, position in found.items()}
+
         # At prediction an unknown level is missing anyway, and "NA" may be one the model knows.
         spelled = MISSING if target is not None and isinstance(reader, Delimited) else frozenset()
         self._levels = partial(cells.trimmed, missing=spelled | {""})
-        self._numeric = sorted(numeric - set(found.values()))
+        plain_numbers = set(schema.names_of(Kind.NUMERIC)).difference(parts, schema.grades)
+        self._numeric = sorted({features[name] for name in plain_numbers} - set(found.values()))
         if WEIGHTS in left_out:
             self._numeric.append(found[left_out[WEIGHTS]])
 
     def load(self, piece: Piece) -> Loaded:
         table = self.reader.parse(piece, self.wanted, self._numeric)
+        notices: list[str] = []
+        table = self._with_parts(table, notices.append)
         n_read = len(table)
         rows = np.arange(n_read)  # Where in the piece each row of the batch is.
         kept = {name: cells.as_text(table[self._others[name]]) for name in self._keep}
         labels = None
-        notices: list[str] = []
         target = self._roles[0]
         if target is not None:
             codes, classes = read_target(table.column(self._others[target]), piece.last)
@@ -102,11 +111,18 @@ class Loader:
         batch = replace(batch, labels=labels, weights=weights)
         return Loaded(batch, kept, n_read - len(table), piece.done, notices)
 
+    def _with_parts(self, table: Any, note: Callable[[str], None]) -> Any:
+        for name in self._timestamps:
+            parts = part_columns(table[self._features[name]], self.schema.timestamps[name], note)
+            for part, column in parts.items():
+                table = table.append_column(part, _to_arrow(column))
+        return table
+
     def _batch(self, table: Any, note: Callable[[str], None]) -> Batch:
         """Return the rows of a parsed piece, without their labels."""
 
         def column(position: int) -> Any:
-            return table.column(self._features[position])
+            return table.column(self._features[self.schema.names[position]])
 
         _, group, weight = self._roles
         return Batch(
@@ -128,9 +144,9 @@ class Loader:
         unlabelled = read_target(labels.column(0), piece.last)[0] < 0
         if unlabelled.all():
             return table
-        for position in self.schema.positions(Kind.NUMERIC):
-            at = self._features[position]
-            if not arrow.is_string(table[at]):
+        for name in self.schema.names_of(Kind.NUMERIC):
+            at = self._features[name]
+            if name in self.schema.grades or not arrow.is_string(table[at]):
                 continue
             codes, levels = factorise(table[at])
             words = [j for j, text in enumerate(levels) if is_word(text, self.reader.notation)]
@@ -178,15 +194,14 @@ class Loader:
         names, notation = self.schema.names_of(Kind.NUMERIC), self.reader.notation
         if not names or not len(table):
             return np.empty((len(table), len(names)))
-        table = table.select([self._features[j] for j in self.schema.positions(Kind.NUMERIC)])
-        if set(table.schema.types) == {pa.float64()}:
+        table = table.select([self._features[name] for name in names])
+        if set(table.schema.types) == {pa.float64()} and not self.schema.grades:
             (rows,) = table.combine_chunks().to_batches()
             block = rows.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         else:
-            gaps = self.schema.missing_values
             columns = [
-                read_numbers(
-                    cells.cast_numbers(column, notation), name, notation, gaps.get(name, ()), note
+                read_numeric(
+                    cells.cast_numbers(column, notation), name, self.schema, notation, note
                 )
                 for name, column in zip(names, table.columns, strict=True)
             ]
@@ -196,3 +211,10 @@ class Loader:
             row, j = np.argwhere(np.isinf(numbers))[0]
             raise infinite_cell(names[j], int(row))
         return numbers
+
+
+def _to_arrow(column: Array | Coded) -> Any:
+    if not isinstance(column, Coded):
+        return arrow.from_numpy(column, valid=~np.isnan(column))
+    codes = arrow.from_numpy(column.codes, valid=column.codes >= 0)
+    return pa.DictionaryArray.from_arrays(codes, arrow.from_strings(column.values))

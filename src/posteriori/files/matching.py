@@ -34,17 +34,27 @@ def match_columns(reader: Reader, names: Sequence[str]) -> list[int]:
     return positions
 
 
+def given_columns(reader: Reader, schema: Schema) -> tuple[str, ...]:
+    """Return the schema's names, with each timestamp in place of parts that the file lacks."""
+    present = set(reader.columns)
+    return schema.packed(
+        [name for name, parts in schema.timestamps.items() if parts.keys() - present]
+    )
+
+
 def match_schema(
     reader: Reader, schema: Schema, labels: Sequence[str], others: Sequence[str]
-) -> dict[int, int]:
-    """From position in the schema to position in the file, for the columns in use.
+) -> dict[str, int]:
+    """Return the position in the file of each column in use, or of the timestamp that gives it.
 
     Columns go by order if the file has no header, or the model was fitted on an array and the
     file's are not called x0, x1, ... The `labels` column is then set aside, and as many of
     `others` (an unread target, kept columns) as leave the right number.
     """
-    used = [j for j, kind in enumerate(schema.kinds) if kind is not Kind.IGNORED]
-    names = [schema.names[j] for j in used]
+    given = given_columns(reader, schema)
+    used = schema.name_set.difference(schema.names_of(Kind.IGNORED))
+    used |= {name for name, parts in schema.timestamps.items() if not used.isdisjoint(parts)}
+    names = [name for name in given if name in used]
     if reader.named is False or not (schema.named or set(names) <= set(reader.columns)):
         check_header(reader)
         # A target that has a name is no measurement, whereas a numbered one may be left out.
@@ -52,18 +62,18 @@ def match_schema(
         for count in range(least, len(others) + 1):
             aside = set(map(fold, [*labels, *others[:count]]))
             rest = [j for j, name in enumerate(reader.columns) if fold(name) not in aside]
-            if len(rest) == len(schema.names):
-                return {j: rest[j] for j in used}
+            if len(rest) == len(given):
+                return {name: j for name, j in zip(given, rest, strict=True) if name in used}
         mend = "add a header." if schema.named else "name them x0, x1..."
         raise ValueError(
             f"{reader.name} has {len(reader.columns)} columns, and the model was fitted on "
-            f"{len(schema.names)}. Give just those, in order, or {mend}"
+            f"{len(given)}. Give just those, in order, or {mend}"
         )
     positions = match_columns(reader, names)
     if len(set(positions)) < len(positions):
         absent = next(name for name in names if name not in reader.columns)
         raise ValueError(f"{reader.name}: There is no column {quoted(absent)}.")
-    return dict(zip(used, positions, strict=True))
+    return dict(zip(names, positions, strict=True))
 
 
 def check_header(reader: Reader) -> None:

@@ -16,7 +16,7 @@ from posteriori.files.cells import as_text, cast_numbers, trimmed
 from posteriori.files.delimited import Delimited
 from posteriori.files.formats import open_readers
 from posteriori.files.loading import GROUPS, WEIGHTS, Loader
-from posteriori.files.matching import check_header, match_columns
+from posteriori.files.matching import check_header, given_columns, match_columns
 from posteriori.files.reader import Options, Reader
 from posteriori.files.records import Records
 from posteriori.files.survey import first_rows, no_rows, survey
@@ -133,8 +133,10 @@ class Files:
         for reader in self._readers[1:]:
             if set(map(fold, reader.columns)) - set(map(fold, first.columns)):
                 self.note(f"{reader.name}: left out the columns that {first.name} lacks.")
-        schema = build_schema(names, [verdicts[name] for name in names], True, target)
-        schema = replace(schema.also_missing(missing_values), declared=frozenset(declared))
+        schema = build_schema(
+            names, [verdicts[name] for name in names], True, target, missing_values
+        )
+        schema = replace(schema, declared=frozenset(declared))
         schema = screened(schema, lambda some: Stream(partial(self.batches, some, labelled=True)))
         return schema if group is None else as_grouped(schema)
 
@@ -191,11 +193,12 @@ class Files:
             raise ValueError("The model does not know its label column. Name it with --target.")
         target = schema.target if labelled else None
         if schema.named:
-            self._expect([name for name in schema.names if name not in schema.reasons])
+            given = given_columns(self._readers[0], schema)
+            self._expect([name for name in given if name not in schema.reasons])
         if target is not None:
             self._check_first_rows(target)
-        keep = list(map(self._spelled, keep))
-        schema = schema.also_missing(self.missing_values(schema.names))
+        keep = [name if name in schema.time_parts else self._spelled(name) for name in keep]
+        schema = schema.also_missing(self.missing_values(schema.given_names))
         loaders = [Loader(reader, schema, target, keep) for reader in self._readers]
         total = sum(reader.size for reader in self._readers)
         start = finished = 0

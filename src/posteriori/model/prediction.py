@@ -21,7 +21,7 @@ _FLOAT64 = np.dtype(np.float64)
 def as_numbers(schema: Schema, X: Any) -> Array | None:
     """(rows, all the columns), if X is that already in float64, or a dict of a number for each."""
     names = schema.names
-    if schema.missing_values:  # Reading a batch turns those into gaps.
+    if schema.missing_values or schema.grades:  # Reading a batch gives their gaps and ranks.
         return None
     if type(X) is dict and schema.named and len(X) == len(names):
         cells = list(map(X.get, names))

@@ -8,12 +8,25 @@ import numpy as np
 from posteriori.tables.batch import Array, Bag, Categories
 from posteriori.tables.factors import Coded, factorise
 from posteriori.tables.gaps import blank_levels
+from posteriori.tables.grades import read_ranks
 from posteriori.tables.limits import check_levels
+from posteriori.tables.numbers import read_numbers
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.spelling import CellError
+from posteriori.tables.spelling import CellError, Notation
 from posteriori.tables.words import count_words
 
 Getter = Callable[[int], Any]  # The column at a position of the schema.
+
+
+def read_numeric(
+    column: Any, name: str, schema: Schema, notation: Notation, note: Callable[[str], None]
+) -> Any:
+    """Return one numeric column of a schema as numbers. `note` takes notices on how it was read."""
+    missing_values = schema.missing_values.get(name, ())
+    if name in schema.grades:
+        codes, levels = blank_levels(*factorise(column), missing_values)
+        return read_ranks(codes, levels, name, schema.grades[name], note)
+    return read_numbers(column, name, notation, missing_values, note)
 
 
 def read_categories(

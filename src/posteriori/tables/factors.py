@@ -25,12 +25,13 @@ class Coded:
 
     codes: Array
     values: list[Any]
+    ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> "Coded":
-        return Coded(self.codes[rows], self.values)
+        return Coded(self.codes[rows], self.values, self.ordered)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.fromiter([*self.values, None], object)[self.codes]
@@ -158,6 +159,8 @@ def _from_arrow(column: Any) -> tuple[Array, Array]:
 
 def _plain(value: Any) -> Any:
     """A cell as text, a number, or None when it is missing."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]")  # Finer ones would become integers.
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, bytes):

@@ -126,7 +126,7 @@ def _from_pandas(array: Any) -> Any:
         return as_ndarray(array) if array.dtype.kind == "c" else array
     dtype = array.dtype
     if dtype.name == "category":
-        return Coded(array.codes, dtype.categories.tolist())
+        return Coded(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
     if not any(hasattr(dtype, name) for name in ("fields", "fill_value")) and not (
         type(dtype).__name__.startswith(("Numpy", "Period", "Interval"))
     ):

@@ -4,16 +4,19 @@
 come from `judge_census`, so no kind depends on the order of the rows.
 """
 
-import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from datetime import time, timedelta
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from posteriori.tables.census import Census, take_census
+from posteriori.tables.dates import are_dates, are_whole_dates, day_orders
 from posteriori.tables.factors import Coded
 from posteriori.tables.gaps import as_missing_value
+from posteriori.tables.grades import ordered_levels
 from posteriori.tables.identifiers import (
     ENOUGH,
     EXACT_FLOATS,
@@ -24,31 +27,30 @@ from posteriori.tables.identifiers import (
 from posteriori.tables.lookalikes import fold
 from posteriori.tables.numbers import REAL_TYPES, as_array, holds_numbers
 from posteriori.tables.quantities import are_measurements
-from posteriori.tables.schema import Kind, MissingValue, Schema
+from posteriori.tables.schema import Kind, MissingValue, Schema, TimePart
 from posteriori.tables.spelling import PLAIN, Notation, quoted
+from posteriori.tables.times import FIRST_PARTS, PARTS
 from posteriori.tables.vectors import first_cell
 from posteriori.tables.words import rough_length
 
 START_CELLS = 2000  # Enough to show a tie among whole numbers that range over a million.
-_NEARLY_ALL = 0.9  # Leaves room for namesakes among names, and for remarks among dates.
+_NEARLY_ALL = 0.9  # Leaves room for namesakes among names.
 _PROSE_WORDS = 2.5  # On average. People's names have two words, and titles three or more.
 _MOST_PHRASES = 200  # A form offers no more answers than this, so more are free text.
 _CONTAINERS = (list, tuple, set, dict, np.ndarray)
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?\.?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
-)
-_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d(:?\d\d)?)?"
-_DATE = re.compile(rf"({_DAY})([t, ]+{_TIME})?|(?=.*:.*:){_TIME}", re.IGNORECASE)
-
 
 class Verdict(NamedTuple):
-    """A column's kind and, if it is ignored, the reason."""
+    """A column's kind and, if it is ignored, the reason.
+
+    Timestamps are ignored as they are, and `build_schema` puts their parts in their place.
+    `day_first` and `grades` are as in `TimePart` and `Schema`.
+    """
 
     kind: Kind
     reason: str = ""
+    day_first: bool | None = None
+    grades: tuple[str, ...] = ()
 
 
 NUMERIC = Verdict(Kind.NUMERIC)
@@ -61,6 +63,10 @@ SUBJECT = Verdict(
     "an identifier of subjects with several rows; groups= or --group holds them out together",
 )
 _DATES = Verdict(Kind.IGNORED, "dates or times")
+_PARTIAL_DATES = Verdict(Kind.IGNORED, "dates without a day or a year")
+_DAY_IN_DOUBT = Verdict(
+    Kind.IGNORED, "dates whose day and month cannot be told apart; write them as 2024-04-03"
+)
 _NESTED = Verdict(Kind.IGNORED, "nested values")
 
 
@@ -83,15 +89,21 @@ def judge_start(
     if dtype.startswith("bool"):
         return CATEGORICAL
     if dtype.startswith("dictionary"):
-        return None if name and names_a_code(name) else CATEGORICAL
-    if dtype.startswith(("date", "time", "duration", "month_day")):
+        return None if name and names_a_code(name) else _judge_levels(ordered_levels(column))
+    if dtype.startswith(("date", "timestamp")):
         return _DATES
-    if dtype.startswith(("list", "large_list", "fixed_size_list", "struct", "map", "extension")):
+    if dtype.startswith(("time", "duration")):
+        return NUMERIC
+    if dtype.startswith(
+        ("month_day", "list", "large_list", "fixed_size_list", "struct", "map", "extension")
+    ):
         return _NESTED
     if dtype == "object_":
         first = first_cell(column)
         if name and isinstance(first, _CONTAINERS):
             return _NESTED
+        if isinstance(first, timedelta | time | np.timedelta64):
+            return NUMERIC
         if isinstance(first, float) and REAL_TYPES.issuperset(map(type, column)):
             return judge_start(column[:START_CELLS].astype(float), name, missing_values)
     return None
@@ -122,11 +134,8 @@ def judge_census(
     is_code = name is not None and names_a_code(name)
     if not words and not is_code:
         return IDENTIFIER if is_index or are_row_numbers(numbers, n_cells) else NUMERIC
-    if (
-        sum(count for text, count in words.items() if _DATE.fullmatch(text))
-        >= _NEARLY_ALL * n_cells
-    ):
-        return _DATES
+    if are_dates(words, numbers.total()):
+        return _judge_dates(words)
     if not is_code and are_measurements(numbers, words, notation):
         return NUMERIC
     n_words = numbers.total() + sum(rough_length(text) * count for text, count in words.items())
@@ -137,6 +146,26 @@ def judge_census(
     if not words and are_row_numbers(numbers, n_cells):  # Long ones, which floats ran together.
         return IDENTIFIER
     return CATEGORICAL
+
+
+def _judge_dates(words: Census) -> Verdict:
+    if not are_whole_dates(words):
+        return _PARTIAL_DATES
+    orders = day_orders(words)
+    if orders is None:
+        return _DATES
+    return _DATES._replace(day_first=orders.pop()) if len(orders) == 1 else _DAY_IN_DOUBT
+
+
+def _judge_levels(ordered: list[Any] | None) -> Verdict:
+    """Return the kind of a column of a categorical type, given its levels if they are ordered."""
+    if ordered is None or len(ordered) <= 2:  # The order of two says nothing.
+        return CATEGORICAL
+    grades = tuple(map(str, ordered))
+    numbers = [number for number in map(PLAIN.read, grades) if number is not None]
+    if len(numbers) == len(grades) and sorted(numbers) in (numbers, numbers[::-1]):
+        return NUMERIC
+    return NUMERIC._replace(grades=grades)
 
 
 def _starts_measured(column: Any, name: str, missing_values: Collection[MissingValue]) -> bool:
@@ -182,15 +211,48 @@ def type_name(column: Any) -> str:
 
 def build_schema(
     names: Sequence[str],
-    verdicts: Sequence[tuple[Kind, str]],
+    verdicts: Sequence[tuple[Any, ...]],
     named: bool,
     target: str | None = None,
+    missing_values: Mapping[str, tuple[MissingValue, ...]] | None = None,
 ) -> Schema:
-    """Return the schema with these verdicts, unless they leave no column."""
-    reasons = {name: reason for name, (_, reason) in zip(names, verdicts, strict=True) if reason}
-    schema = Schema(tuple(names), tuple(kind for kind, _ in verdicts), named, reasons, target)
+    """Return the schema with these verdicts, unless they leave no column.
+
+    A named column of timestamps becomes its first parts, which `screened` then checks.
+    """
+    missing_values = missing_values or {}
+    kinds = {}
+    reasons = {}
+    grades = {}
+    time_parts = {}
+    for name, verdict in zip(names, starmap(Verdict, verdicts), strict=True):
+        if named and verdict.reason == _DATES.reason and not _has_parts_beside(name, names):
+            for part in FIRST_PARTS:
+                column = TimePart(name, part, verdict.day_first, missing_values.get(name, ()))
+                kinds[column.name] = PARTS[part].kind
+                time_parts[column.name] = column
+            continue
+        kinds[name] = verdict.kind
+        if verdict.reason:
+            reasons[name] = verdict.reason
+        if verdict.grades:
+            grades[name] = verdict.grades
+    schema = Schema(
+        tuple(kinds),
+        tuple(kinds.values()),
+        named,
+        reasons,
+        target,
+        time_parts=time_parts,
+        grades=grades,
+    )
     check_something_is_left(schema)
-    return schema
+    return schema.also_missing(missing_values)
+
+
+def _has_parts_beside(name: str, names: Sequence[str]) -> bool:
+    """Return whether the table already has a column called as a part of this one would be."""
+    return any(TimePart(name, part).name in names for part in PARTS)
 
 
 def check_something_is_left(schema: Schema) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Bag, Batch, Categories, Numbers
-from posteriori.tables.columns import read_categories, read_text
+from posteriori.tables.columns import read_categories, read_numeric, read_text
 from posteriori.tables.declarations import declared_gaps, declared_kinds
 from posteriori.tables.factors import count_own_codes
 from posteriori.tables.gaps import blank_numbers
@@ -28,11 +28,12 @@ from posteriori.tables.kinds import (
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.labels import encode_labels, read_groups, read_weights
 from posteriori.tables.limits import MAX_COLUMNS, check_columns
-from posteriori.tables.numbers import REAL_TYPES, Columns, Sparse, holds_numbers, read_numbers
+from posteriori.tables.numbers import REAL_TYPES, Columns, Sparse, holds_numbers
 from posteriori.tables.records import is_records
 from posteriori.tables.schema import Kind, MissingValue, Schema, element_names
 from posteriori.tables.spelling import PLAIN, NumberError, quoted
 from posteriori.tables.table import SparseTable, Table
+from posteriori.tables.times import WithParts
 from posteriori.tables.vectors import Unpacked, vector_length
 
 __all__ = ["encode_labels", "holds_only_numbers", "infer_schema", "names_match", "read_batch"]
@@ -104,8 +105,8 @@ def infer_schema(
             blank.add(name)
         elif verdicts.get(name) == EMPTY:
             verdicts[name] = CATEGORICAL
-    schema = build_schema(list(verdicts), list(verdicts.values()), named=bool(header))
-    return replace(schema.also_missing(gaps), declared=frozenset(declared), blank=frozenset(blank))
+    schema = build_schema(list(verdicts), list(verdicts.values()), bool(header), None, gaps)
+    return replace(schema, declared=frozenset(declared), blank=frozenset(blank))
 
 
 def read_batch(
@@ -237,6 +238,12 @@ def _fitted(X: Any, schema: Schema) -> Table:
     """X as a table of the schema's width."""
     width = len(schema.names)
     table = as_table(X, schema, lone_text=width == 1 and schema.kinds[0] is not Kind.NUMERIC)
+    if schema.timestamps:
+        # Rows without names go by position, and hold either the timestamps or their parts.
+        has_timestamps = table.shape[1] == len(schema.given_names) and table.block() is None
+        names = column_names(table.header) or (schema.given_names if has_timestamps else ())
+        if not schema.timestamps.keys().isdisjoint(names):
+            table = WithParts(table, names, schema, warnings.warn)
     if schema.vectors and not schema.vectors.keys().isdisjoint(table.header or ()):
         table = Unpacked(table, schema.vectors)
     if table.shape[1] != width:
@@ -253,11 +260,11 @@ def _numbers(
     positions, (n_rows, width) = schema.positions(Kind.NUMERIC), table.shape
     if not positions:
         return np.empty((n_rows, 0))
-    if rows:
+    if rows and not schema.grades:
         cells = [row[j] for row in rows for j in positions]
         if REAL_TYPES.issuperset(map(type, cells)):
             return np.array(cells, np.float64).reshape(n_rows, -1)
-    if len(positions) == width and (block := table.block()) is not None:
+    if len(positions) == width and not schema.grades and (block := table.block()) is not None:
         return block  # type: ignore[no-any-return]
     if isinstance(table, SparseTable):
         return Sparse(table.data[:, list(positions)])
@@ -272,10 +279,10 @@ def _numbers(
 
 def _number_column(table: Table, schema: Schema, position: int, is_labelled: bool) -> Any:
     name = schema.names[position]
-    missing_values = schema.missing_values.get(name, ())
-    note = warnings.warn if is_labelled else None
+    # How text is read as numbers is said in training, and not again at each prediction.
+    note = warnings.warn if is_labelled or name in schema.grades else lambda notice: None
     try:
-        return read_numbers(table.column(position), name, PLAIN, missing_values, note)
+        return read_numeric(table.column(position), name, schema, PLAIN, note)
     except NumberError:
         if is_labelled or name not in schema.blank:
             raise

@@ -9,12 +9,17 @@ from posteriori.tables.batch import Array
 from posteriori.tables.factors import Coded, factorise
 from posteriori.tables.gaps import blank_levels
 from posteriori.tables.schema import MissingValue
-from posteriori.tables.spelling import PLAIN, Notation, NumberError, quoted
+from posteriori.tables.spelling import PLAIN, Notation, NumberError, quoted, read_duration
 
 # The types of cell that NumPy turns into the right float.
 REAL_TYPES = frozenset(
     {float, int, bool, type(None), np.bool_, *(np.dtype(code).type for code in "bhilqBHILQefd")}
 )
+_LIMITS = (
+    "has values beyond a detection limit. One such as <0.5 is read as half its limit, n.d. or <LOD "
+    "as 0, and one such as >90 as its limit."
+)
+_DURATIONS = "has cells such as 1:30 among its numbers, which are read as seconds."
 
 
 class Sparse:
@@ -104,11 +109,13 @@ def read_numbers(
 ) -> Any:
     """Return the column itself if it is numeric, and otherwise its cells as floats.
 
-    Text raises `NumberError`, unless it is a number, one of the `missing_values`, or a value beyond
-    a detection limit. `note` is told about the last of these.
+    A duration is its seconds. Text raises `NumberError`, unless it is a number, a duration, one of
+    the `missing_values`, or a value beyond a detection limit. `note` is told how text was read.
     """
     if holds_numbers(column):
         return _viewed(column)
+    if (seconds := _as_seconds(column)) is not None:
+        return seconds
     if isinstance(column, np.ndarray) and (
         column.dtype.kind == "b"
         or (column.dtype.kind == "O" and REAL_TYPES.issuperset(map(type, column)))
@@ -116,24 +123,41 @@ def read_numbers(
         return column.astype(np.float64)
     codes, levels = blank_levels(*factorise(column), missing_values)
     values = [notation.read(cell) if isinstance(cell, str) else cell for cell in levels.tolist()]
-    words = [at for at, value in enumerate(values) if value is None]
-    for at in words:
-        values[at] = notation.read_limit(levels[at])
+    has_plain_numbers = any(value is not None and value == value for value in values)
+    notices = set()
+    for at in [at for at, value in enumerate(values) if value is None]:
+        if (limit := notation.read_limit(levels[at])) is not None:
+            values[at] = limit
+            notices.add(_LIMITS)
+        elif (duration := read_duration(levels[at])) is not None:
+            values[at] = duration
+            if has_plain_numbers:
+                notices.add(_DURATIONS)
     wrong = np.array([value is None for value in values] + [False])[codes]
     if wrong.any():
         row = int(wrong.argmax())
         raise NumberError(name, row, levels[codes[row]])
-    if note and any(values[at] is not None for at in words):
-        note(
-            f"Column {quoted(name)} has values beyond a detection limit. One such as <0.5 is read "
-            "as half its limit, n.d. or <LOD as 0, and one such as >90 as its limit."
-        )
+    if note:
+        for notice in sorted(notices):
+            note(f"Column {quoted(name)} {notice}")
     return np.array([*values, None], dtype=np.float64)[codes]
 
 
 def is_word(text: str, notation: Notation = PLAIN) -> bool:
     """Return whether `read_numbers` would refuse this text."""
-    return notation.read(text) is None and notation.read_limit(text) is None
+    return all(read(text) is None for read in (notation.read, notation.read_limit, read_duration))
+
+
+def _as_seconds(column: Any) -> Array | None:
+    """Return a column whose type is a duration or a time of day in seconds, or else None."""
+    if isinstance(column, np.ndarray):
+        return column / np.timedelta64(1, "s") if column.dtype.kind == "m" else None
+    if isinstance(column, Coded) or not str(column.type).startswith(
+        ("duration", "time32", "time64")
+    ):
+        return None
+    ticks = as_array(column.cast(f"int{column.type.bit_width}"))
+    return ticks / (np.timedelta64(1, "s") / np.timedelta64(1, column.type.unit))
 
 
 def _viewed(column: Any) -> Any:

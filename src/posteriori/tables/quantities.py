@@ -5,7 +5,7 @@ from collections import Counter
 
 from posteriori.tables.census import Census
 from posteriori.tables.identifiers import ENOUGH
-from posteriori.tables.spelling import Notation
+from posteriori.tables.spelling import Notation, read_duration
 
 # One typo among five cells still leaves a measurement. Codes that are often plain digits, such as
 # the Titanic's tickets at 75%, stay under it.
@@ -25,10 +25,11 @@ _QUANTITY = re.compile(
 def are_measurements(numbers: Census, words: Census, notation: Notation) -> bool:
     """Return whether a column with these numbers and these other texts measures something.
 
-    It does if most of its cells, or of its values, are quantities. A few whole numbers that repeat
-    are codes, however, as in 0, 1, 2 and "3 or more".
+    It does if most of its cells, or of its many values, are quantities. A few whole numbers that
+    repeat are codes, however, as in 0, 1, 2 and "3 or more".
     """
     with_units = _with_units(words)
+    with_units |= {text: False for text in words if read_duration(text) is not None}
     quantities = numbers + Counter({text: words[text] for text in with_units})
     has_fractions = any(number % 1 for number in numbers) or any(with_units.values())
     are_few_and_repeat = len(quantities) < ENOUGH and 2 * len(quantities) <= quantities.total()
@@ -39,7 +40,7 @@ def are_measurements(numbers: Census, words: Census, notation: Notation) -> bool
             quantities[text] = count
     share_of_cells = quantities.total() / (numbers.total() + words.total())
     share_of_values = len(quantities) / (len(numbers) + len(words))
-    return max(share_of_cells, share_of_values) >= _MOSTLY
+    return share_of_cells >= _MOSTLY or (share_of_values >= _MOSTLY and len(quantities) >= ENOUGH)
 
 
 def _with_units(words: Census) -> dict[str, bool]:

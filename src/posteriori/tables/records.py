@@ -69,7 +69,7 @@ def as_records(X: Any, schema: Schema | None) -> Records:
 
 def _check_keys(keys: Mapping[str, None], names: Sequence[str], schema: Schema) -> None:
     """Spare keys are skipped and absent ones are missing, but the two together suggest a slip."""
-    spare = [key for key in keys if key not in schema.name_set and key not in schema.vectors]
+    spare = [key for key in keys if key not in schema.keys]
     if not spare:
         return
     if len(spare) == len(keys):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Array, Batch
+from posteriori.tables.columns import read_numeric
 from posteriori.tables.factors import Coded, factorise
 from posteriori.tables.inputs import Texts, as_table
 from posteriori.tables.kinds import IDENTIFIER, type_name
@@ -15,10 +16,11 @@ from posteriori.tables.memory import read_batch
 from posteriori.tables.numbers import as_array, holds_numbers, is_word
 from posteriori.tables.records import is_records
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.screening import screened
+from posteriori.tables.screening import without_subjects
 from posteriori.tables.source import Stream
-from posteriori.tables.spelling import quoted
+from posteriori.tables.spelling import PLAIN, quoted
 from posteriori.tables.table import ColumnTable
+from posteriori.tables.times import part_columns
 from posteriori.tables.vectors import first_cell, read_vectors
 
 # Leaving a column out cannot be undone. The hours of a first day look like row numbers, and the
@@ -44,6 +46,7 @@ def revise(
     """
     if not (new := _columns_of(X, schema)):
         return schema, kept
+    new = _as_kept(new, schema)
     old = _cells_of(kept, schema, new)
     gaps = np.full(len(kept), None)
     n_new = len(next(iter(new.values())))
@@ -54,19 +57,22 @@ def revise(
     # A few short messages would be called identifiers, and might leave no column at all.
     for name in schema.names_of(Kind.TEXT):
         joined[name] = gaps
+    for name, reason in schema.reasons.items():
+        if reason != IDENTIFIER.reason:  # Only an identifier may yet turn out to be text.
+            joined[name] = gaps
     n_rows = len(kept) + n_new
     found = _keeping(schema, infer(_table(joined, schema.named)), n_rows)
 
     def reread(wanted: Schema) -> Batch:
         """Return the kept rows under another schema."""
         columns = {name: _as_kind(name, old.get(name, gaps), wanted) for name in joined}
-        rows = read_batch(_table(columns, schema.named), wanted)
+        rows = read_batch(_table(columns, schema.named), replace(wanted, grades={}))
         bags = dict(zip(schema.names_of(Kind.TEXT), kept.text, strict=True))
         text = tuple(map(bags.get, wanted.names_of(Kind.TEXT), rows.text))
         return replace(kept, numeric=rows.numeric, categorical=rows.categorical, text=text)
 
     if n_rows >= _TO_LEAVE_OUT and kept.labels is not None:
-        found = screened(found, lambda some: Stream.of(reread(some)))
+        found = without_subjects(found, lambda some: Stream.of(reread(some)))
     return (schema, kept) if found == schema else (found, reread(found))
 
 
@@ -89,6 +95,19 @@ def _columns_of(X: Any, schema: Schema) -> dict[str, Any]:
         if is_array or isinstance(table, Texts) or len(names) != table.shape[1]:
             return {}
     return {name: table.column(j) for j, name in enumerate(names)} if table and names else {}
+
+
+def _as_kept(columns: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """Return the columns as a batch keeps them: timestamps as parts, and grades as ranks."""
+    found: dict[str, Any] = {}
+    for name, column in columns.items():
+        if name in schema.timestamps:
+            found |= part_columns(column, schema.timestamps[name], warnings.warn)
+        elif name in schema.grades:
+            found[name] = read_numeric(column, name, schema, PLAIN, warnings.warn)
+        else:
+            found[name] = column
+    return found
 
 
 def _cells_of(batch: Batch, schema: Schema, new: dict[str, Any]) -> dict[str, Array]:
@@ -139,7 +158,8 @@ def _keeping(before: Schema, found: Schema, n_rows: int) -> Schema:
     for name, kind in zip(before.names, before.kinds, strict=True):
         is_final = kind in (Kind.IGNORED, Kind.TEXT) and kinds.get(name, Kind.TEXT) is not Kind.TEXT
         is_early = n_rows < _TO_LEAVE_OUT and found.reasons.get(name) == IDENTIFIER[1]
-        if is_final or is_early:
+        is_derived = name in before.time_parts or name in before.grades
+        if name in kinds and (is_final or is_early or is_derived):
             kinds[name] = kind
     reasons = {
         name: reason
@@ -153,6 +173,8 @@ def _keeping(before: Schema, found: Schema, n_rows: int) -> Schema:
         target=before.target,
         missing_values=found.missing_values | before.missing_values,
         declared=found.declared | before.declared,
+        time_parts=found.time_parts | before.time_parts,
+        grades=found.grades | before.grades,
     )
 
 

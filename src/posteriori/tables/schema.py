@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,22 @@ class Kind(StrEnum):
     CATEGORICAL = "categorical"
     TEXT = "text"
     IGNORED = "ignored"
+
+
+class TimePart(NamedTuple):
+    """A column that is the hour, weekday or month of the timestamps in the column `source`.
+
+    `day_first` says how to read a text such as 03/04/2024, and is None if that is not known.
+    """
+
+    source: str
+    part: str
+    day_first: bool | None = None
+    missing_values: tuple[MissingValue, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.source} ({self.part})"
 
 
 def element_names(name: str, length: int) -> list[str]:
@@ -34,6 +51,8 @@ class Schema:
     mean a gap. They are missing cells in every batch that is read by this schema.
     `declared` has the columns whose kind the user gave, and `blank` the numeric ones that had no
     value when their kind was judged.
+    A column `t` of timestamps is columns such as `t (hour)`, which `time_parts` describes.
+    `grades` lists the ordered categories of each numeric column that holds their ranks.
     """
 
     names: tuple[str, ...]
@@ -44,6 +63,8 @@ class Schema:
     missing_values: dict[str, tuple[MissingValue, ...]] = field(default_factory=dict, compare=False)
     declared: frozenset[str] = field(default=frozenset(), compare=False)
     blank: frozenset[str] = field(default=frozenset(), compare=False)
+    time_parts: dict[str, TimePart] = field(default_factory=dict, compare=False)
+    grades: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
 
     def leaving_out(self, reasons: Mapping[str, str]) -> "Schema":
         """The schema with these columns ignored, each for its reason."""
@@ -54,7 +75,9 @@ class Schema:
     def also_missing(self, more: Mapping[str, Sequence[MissingValue]]) -> "Schema":
         """The schema with further missing values for some of its columns."""
         missing_values = dict(self.missing_values)
-        for name in filter(self.name_set.__contains__, more):
+        for name in more:
+            if name not in self.name_set or name in self.time_parts:
+                continue
             missing_values[name] = tuple(
                 dict.fromkeys([*missing_values.get(name, ()), *more[name]])
             )
@@ -71,11 +94,29 @@ class Schema:
         return tuple(self.names[position] for position in self.positions(kind))
 
     def packed(self, given: Container[str]) -> tuple[str, ...]:
-        """The names, with one for all the elements of each vector that is among those `given`."""
-        if not (whole := [name for name in self.vectors if name in given]):
-            return self.names
-        owners = {each: name for name in whole for each in element_names(name, self.vectors[name])}
-        return tuple(dict.fromkeys(map(owners.get, self.names, self.names)))
+        """The names, with one for each vector or timestamp that is among those `given`."""
+        owners: dict[str, str] = {}
+        for name in filter(given.__contains__, self.vectors):
+            owners |= dict.fromkeys(element_names(name, self.vectors[name]), name)
+        for name in filter(given.__contains__, self.timestamps):
+            owners |= dict.fromkeys(self.timestamps[name], name)
+        return (
+            tuple(dict.fromkeys(map(owners.get, self.names, self.names))) if owners else self.names
+        )
+
+    @cached_property
+    def given_names(self) -> tuple[str, ...]:
+        """The names, with each timestamp in place of its parts."""
+        return self.packed(self.timestamps)
+
+    @cached_property
+    def timestamps(self) -> dict[str, dict[str, TimePart]]:
+        """The parts of each timestamp, by its name and then theirs."""
+        found: dict[str, dict[str, TimePart]] = {}
+        for name in self.names if self.time_parts else ():
+            if part := self.time_parts.get(name):
+                found.setdefault(part.source, {})[name] = part
+        return found
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -90,7 +131,8 @@ class Schema:
         """
         columns = []
         for name in self.names_of(Kind.NUMERIC):
-            exact = [v for v in self.missing_values.get(name, ()) if not isinstance(v, str)]
+            values = () if name in self.grades else self.missing_values.get(name, ())
+            exact = [value for value in values if not isinstance(value, str)]
             with np.errstate(over="ignore"):
                 rounded = np.array(exact, np.float32)
             columns.append(sorted({*exact, *rounded[np.isfinite(rounded)].tolist()}))
@@ -102,6 +144,11 @@ class Schema:
     @cached_property
     def name_set(self) -> frozenset[str]:
         return frozenset(self.names)
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        """The names under which a record may give columns, whole vectors and timestamps too."""
+        return self.name_set.union(self.vectors, self.timestamps)
 
     @cached_property
     def vectors(self) -> dict[str, int]:

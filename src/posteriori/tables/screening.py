@@ -1,36 +1,52 @@
-"""Leaving out the columns that only the labels show to be unsafe.
+"""The choices about columns that need the labels: which codes are subjects, and which parts of a
+timestamp count. The rows are read for this only if the table has such columns."""
 
-A patient's code tells the label of that patient's other rows and nothing about a new patient,
-whereas a store's code says something about the store's next sale. The labels tell the two apart.
-"""
-
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from posteriori.tables.batch import Array, Batch, Labels
-from posteriori.tables.identifiers import names_a_code
+from posteriori.tables.cycles import find_coverage
+from posteriori.tables.identifiers import ENOUGH, names_a_code
 from posteriori.tables.kinds import IDENTIFIER, SUBJECT, check_something_is_left
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Source
+from posteriori.tables.subjects import find_subjects
+from posteriori.tables.times import ABSOLUTE, PARTS
 
-# The label of each code of a column, or None once some code has had two.
-CodeLabels = dict[Any, Any] | None
+Read = Callable[[Schema], Source]  # The labelled rows, under any schema of their columns.
+
+_NO_CYCLES = "dates or times that do not span several days, weeks or years in each class"
 
 
-def screened(schema: Schema, read: Callable[[Schema], Source]) -> Schema:
-    """Return the schema less its subjects. `read` gives the labelled rows under any schema.
+def screened(schema: Schema, read: Read, is_stream: bool = False) -> Schema:
+    """Return the schema less its subjects, and with the parts of each timestamp that recur.
 
-    The rows are read only if some column holds codes.
+    The first few rows of a stream cannot show those, so its timestamps keep their first parts.
     """
+    schema = without_subjects(schema, read)
+    if schema.timestamps:
+        in_hours = _with_parts(schema, dict.fromkeys(schema.timestamps, (ABSOLUTE,)))
+        found = find_coverage(read(_only(in_hours, in_hours.time_parts)))
+        parts = {
+            name: coverage.recurring_parts()
+            for name, coverage in zip(schema.timestamps, found, strict=True)
+            if not is_stream or coverage.n_rows.total() >= ENOUGH
+        }
+        schema = _with_parts(schema, parts)
+        check_something_is_left(schema)
+    return schema
+
+
+def without_subjects(schema: Schema, read: Read) -> Schema:
+    """Return the schema less the codes that each have just one label."""
     candidates = schema.names_of(Kind.CATEGORICAL) if schema.named else ()
-    codes = [name for name in candidates if names_a_code(name) and name not in schema.declared]
+    codes = [name for name in candidates if names_a_code(name)]
+    codes = [
+        name for name in codes if name not in schema.declared and name not in schema.time_parts
+    ]
     if not codes:
         return schema
-    found = read(_only(schema, codes)).reduce(_label_codes, _join_columns)
-    subjects = [name for name, labels in zip(codes, found, strict=True) if _are_subjects(labels)]
+    found = find_subjects(read(_only(schema, codes)))
+    subjects = [name for name, is_subject in zip(codes, found, strict=True) if is_subject]
     schema = schema.leaving_out(dict.fromkeys(subjects, SUBJECT.reason))
     check_something_is_left(schema)
     return schema
@@ -49,34 +65,30 @@ def _only(schema: Schema, names: Collection[str]) -> Schema:
     return replace(schema, kinds=kinds, reasons={})
 
 
-def _are_subjects(labels: CodeLabels) -> bool:
-    """Return whether each code has one label, and the codes are no mere names of the classes."""
-    return labels is not None and 1 < len(set(labels.values())) < len(labels)
-
-
-def _label_codes(batch: Batch) -> list[CodeLabels]:
-    assert batch.labels is not None
-    columns = zip(batch.categorical.codes.T, batch.categorical.levels, strict=True)
-    return [_label_column(codes, levels, batch.labels) for codes, levels in columns]
-
-
-def _label_column(codes: Array, levels: Array, labels: Labels) -> CodeLabels:
-    filled = codes >= 0
-    last_label = np.full(len(levels), -1)
-    last_label[codes[filled]] = labels.codes[filled]
-    if (last_label[codes[filled]] != labels.codes[filled]).any():
-        return None
-    used = last_label >= 0
-    return dict(zip(levels[used].tolist(), labels.classes[last_label[used]].tolist(), strict=True))
-
-
-def _join_columns(first: list[CodeLabels], second: list[CodeLabels]) -> list[CodeLabels]:
-    return list(map(_join_column, first, second))
-
-
-def _join_column(first: CodeLabels, second: CodeLabels) -> CodeLabels:
-    if first is None or second is None:
-        return None
-    if any(first[code] != second[code] for code in first.keys() & second.keys()):
-        return None
-    return first | second
+def _with_parts(schema: Schema, parts: Mapping[str, Sequence[str]]) -> Schema:
+    """Return the schema with these parts of some timestamps. One that has none is left out."""
+    old_kinds = dict(zip(schema.names, schema.kinds, strict=True))
+    kinds = {}
+    reasons = dict(schema.reasons)
+    time_parts = {
+        name: each for name, each in schema.time_parts.items() if each.source not in parts
+    }
+    for name in schema.packed(parts):
+        if name not in parts:
+            kinds[name] = old_kinds[name]
+        elif not parts[name]:
+            kinds[name] = Kind.IGNORED
+            reasons[name] = _NO_CYCLES
+        else:
+            template = next(iter(schema.timestamps[name].values()))
+            for part in parts[name]:
+                time = template._replace(part=part)
+                kinds[time.name] = PARTS[part].kind if part in PARTS else Kind.NUMERIC
+                time_parts[time.name] = time
+    return replace(
+        schema,
+        names=tuple(kinds),
+        kinds=tuple(kinds.values()),
+        reasons=reasons,
+        time_parts=time_parts,
+    )

@@ -10,9 +10,13 @@ ERRORS = frozenset(
     {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 )
 MISSING = ERRORS | {"", "na", "n/a", "<na>", "nan", "null", "\\n", "?"}
-MISSING_NUMBER = MISSING | {"none", "missing", "n.a.", "-", "--", ".", "\u2013", "\u2014"}
+MISSING_NUMBER = MISSING | {"none", "missing", "nat", "n.a.", "-", "--", ".", "\u2013", "\u2014"}
 _VARIANTS = str.maketrans("\u2212\uff0d\uff0b\uff0e", "--+.")  # The minus sign, and full widths.
 _BOUND = re.compile(r"(?P<sign>[<≤>≥])=?(?P<limit>.+)")
+_DURATION = re.compile(
+    r"((?P<days>-?\d+) days?,? )?(?P<sign>[-+])?(?P<clock>\d+(:[0-5]\d){1,2}([.,]\d+)?)"
+    r"( ?(?P<half>[ap])\.?m\.?)?"
+)
 _UNDETECTED = re.compile(
     r"(<|below) ?(l?lo[dq]|m?dl|rl)|b(dl|l[dq]|ql)|n\.? ?d\.?|(not |non-?|un)detect(ed)?"
 )
@@ -91,6 +95,23 @@ class NumberError(CellError):
             mend = "Write it with a decimal point and no thousands separator."
         super().__init__(column, row, f"{quoted(cell)} is not a number. {mend}")
         self.args = column, row, cell  # For pickling.
+
+
+def read_duration(text: str) -> float | None:
+    """The seconds in a duration or since midnight, or None for other text.
+
+    >>> [read_duration(text) for text in ("18:50", "1:00:02.5", "2 days 00:00:00", "2:30 PM")]
+    [1130.0, 3602.5, 172800.0, 52200.0]
+    """
+    found = _DURATION.fullmatch(text.strip().lower())
+    if found is None:
+        return None
+    fields = [float(field) for field in found["clock"].replace(",", ".").split(":")]
+    if found["half"]:
+        fields[0] = fields[0] % 12 + (12 if found["half"] == "p" else 0)
+        fields += [0] * (3 - len(fields))
+    seconds: float = sum(field * 60**power for power, field in enumerate(reversed(fields)))
+    return 86_400 * float(found["days"] or 0) + (-seconds if found["sign"] == "-" else seconds)
 
 
 def quoted(value: object) -> str:

@@ -30,7 +30,7 @@ def revised(learner: Learner, X: Any, infer: Callable[[Any], Schema]) -> Learner
     """Fitted anew on its own rows, if they and X together show other columns or kinds."""
     model, schema = learner.model, learner.model.schema
     records = (X if isinstance(X, list | tuple) else [X]) if is_records(X) and schema.named else []
-    new_keys = sorted({key for record in records for key in record} - schema.name_set, key=str)
+    new_keys = sorted({key for record in records for key in record} - schema.keys, key=str)
     if not new_keys and not learning.is_unsettled(model):
         return learner
     if sample := _all_rows(learner):
@@ -71,7 +71,7 @@ def rejudged(learner: Learner, cells: Mapping[str, Any]) -> Learner:
     if not cells or not (sample := _all_rows(learner)):
         return learner
     before, blank = learner.model.schema, _blank(learner.model)
-    verdicts = {
+    verdicts: dict[str, tuple[Any, ...]] = {
         name: (kind, before.reasons.get(name, ""))
         for name, kind in zip(before.names, before.kinds, strict=True)
     }
