@@ -2,23 +2,34 @@
 
 import math
 
-import numpy as np
-
-from posteriori.kernels.compiler import Array, OutStack, OutVector, Stack, kernel, step
-from posteriori.kernels.lanes import WIDE, add_up, load, spread, store
+from posteriori.kernels.compiler import Array, OutStack, OutVector, Stack, kernel, step, unsigned
+from posteriori.kernels.lanes import LINE, WIDE, add_up, load, spread, store
 from posteriori.kernels.tiles import scratch
 
 
 @step
+def _start(matrix: Array, work: Array) -> None:
+    """Set `work` to [C | I], with only the upper triangle of C, and zeros all around."""
+    width = len(matrix)
+    for i in range(len(work)):
+        for j in range(work.shape[1]):
+            work[i, j] = 0.0
+    for i in range(width):
+        for j in range(i, width):
+            work[i, unsigned(j)] = matrix[i, unsigned(j)]
+        work[i, width + i] = 1.0
+
+
+@step
 def _eliminate(work: Array, i: int, j: int, first: int) -> None:
-    """Subtract the finished rows from `first` on from rows i to i + 3, in one set of lanes."""
+    """Subtract the finished rows from `first` on from rows i to i + 3, in the lanes from j on."""
     p = q = r = s = spread(0.0, WIDE)
-    for k in range(np.uintp(first), np.uintp(i)):
-        line = load(work, (k, j), WIDE, WIDE)
-        p = p + line * work[k, np.uintp(i)]
-        q = q + line * work[k, np.uintp(i + 1)]
-        r = r + line * work[k, np.uintp(i + 2)]
-        s = s + line * work[k, np.uintp(i + 3)]
+    for k in range(unsigned(first), unsigned(i)):
+        finished = load(work, (k, j), WIDE, WIDE)
+        p = p + finished * work[k, unsigned(i)]
+        q = q + finished * work[k, unsigned(i + 1)]
+        r = r + finished * work[k, unsigned(i + 2)]
+        s = s + finished * work[k, unsigned(i + 3)]
     sums = (p, q, r, s)
     for row in range(4):
         store(work, (i + row, j), load(work, (i + row, j), WIDE, WIDE) - sums[row], WIDE)
@@ -31,42 +42,39 @@ def _finish(work: Array, top: int, i: int, width: int) -> None:
     for k in range(top, i):
         pivot -= work[k, i] ** 2
     scale = 1 / math.sqrt(pivot)
-    for j in range(top // 8 * 8, width + i + 1, WIDE):
-        line = load(work, (i, j), WIDE, WIDE)
+    for j in range(top // LINE * LINE, width + i + 1, WIDE):
+        cells = load(work, (i, j), WIDE, WIDE)
         for k in range(top, i):
-            line = line - load(work, (k, j), WIDE, WIDE) * work[k, i]
-        store(work, (i, j), line * scale, WIDE)
+            cells = cells - load(work, (k, j), WIDE, WIDE) * work[k, i]
+        store(work, (i, j), cells * scale, WIDE)
 
 
 @kernel
 def whiten(matrices: Stack, whiteners: OutStack, inflations: OutVector) -> None:
     """For each matrix C = L L', write inv(L), and the trace of the inverse of its correlations.
 
-    Eliminating the rows of [C | I] leaves [L' | inv(L)]. The trace is not finite unless C is
-    positive definite.
+    Eliminating the rows of [C | I] leaves [L' | inv(L)]. The trace is the sum of the variance
+    inflation factors, C[j, j] inv(C)[j, j], and is not finite unless C is positive definite.
     """
     width = matrices.shape[1]
-    work = scratch(width + 3, (2 * width + WIDE) // 16 * 16 + 24)
+    # Rows go four at a time and columns WIDE at a time, so both need room to overshoot. An odd
+    # number of cache lines a row keeps the rows from sharing the same cache sets.
+    n_lines = (2 * width + WIDE) // (2 * LINE) * 2 + 3
+    work = scratch(width + 3, n_lines * LINE)
     for g in range(len(matrices)):
-        for i in range(len(work)):
-            for j in range(work.shape[1]):
-                work[i, j] = 0.0
-        for i in range(width):
-            for j in range(i, width):
-                work[i, np.uintp(j)] = matrices[g, i, np.uintp(j)]
-            work[i, width + i] = 1.0
+        _start(matrices[g], work)
         for top in range(0, width, 4):
-            for j in range(top // 8 * 8, width + top, WIDE):
-                _eliminate(work, top, j, max(j - width, 0))
+            for j in range(top // LINE * LINE, width + top, WIDE):
+                _eliminate(work, top, j, max(j - width, 0))  # inv(L) is 0 above its diagonal.
             for i in range(top, min(top + 4, width)):
                 _finish(work, top, i, width)
-        trace = spread(0.0, WIDE)
-        variances = work[width]
+        variances = work[width]  # A spare row.
         for j in range(width):
             variances[j] = matrices[g, j, j]
+        trace = spread(0.0, WIDE)
         for i in range(width):
             for j in range(0, width, WIDE):
-                line = load(work, (i, width + j), WIDE, i + 1 - j)
-                store(whiteners, (g, i, j), line, width - j)
-                trace = trace + line * line * load(variances, (j,), WIDE, width - j)
+                cells = load(work, (i, width + j), WIDE, i + 1 - j)
+                store(whiteners, (g, i, j), cells, width - j)
+                trace = trace + cells * cells * load(variances, (j,), WIDE, width - j)
         inflations[g] = add_up(trace)

@@ -37,6 +37,9 @@ OutStack = Annotated[Array, types.float64[:, :, ::1]]
 
 UNWEIGHTED = np.empty(0)  # In place of weights, where every row counts once.
 
+# Numba tests every signed index for being negative. In an inner loop, an unsigned one spares that.
+unsigned: Any = np.uintp
+
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 # No blanket fastmath: missing cells need NaN and impossible classes need infinity.

@@ -7,28 +7,39 @@ so stays 0 unless one is NaN or infinite.
 
 from typing import Any
 
-import numpy as np
-
-from posteriori.kernels.compiler import Array, Matrix, OutMatrix, Rows, Stack, Vector, kernel, step
-from posteriori.kernels.lanes import WIDE, add_up, every, load, select, spread, store
+from posteriori.kernels.compiler import (
+    Array,
+    Matrix,
+    OutMatrix,
+    Rows,
+    Stack,
+    Vector,
+    kernel,
+    step,
+    unsigned,
+)
+from posteriori.kernels.lanes import LINE, WIDE, add_up, every, load, select, spread, store
 from posteriori.kernels.tiles import read_tile, scratch
 
 
 @step
 def centre(tile: Array, means: Array, c: int, residuals: Array) -> None:
+    """Write each row of the tile less means[c]."""
     for j in range(means.shape[1]):
         store(residuals, (j, 0), load(tile, (j, 0), WIDE, WIDE) - means[c, j], WIDE)
 
 
 @step
 def _four_products(matrices: Array, c: int, first: int, length: int, tile: Array) -> Any:
-    """Rows `first` to `first + 3` of matrices[c] times the tile, over `length` columns.
+    """Return rows `first` to `first + 3` of matrices[c] times the tile, over `length` columns.
 
     Four at once make each load from the tile serve four multiplications. Rows past the end
     repeat the last one.
     """
     last = matrices.shape[1] - 1
-    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    second = min(first + 1, last)
+    third = min(first + 2, last)
+    fourth = min(first + 3, last)
     p = q = r = s = spread(0.0, WIDE)
     for j in range(length):
         x = load(tile, (j, 0), WIDE, WIDE)
@@ -41,7 +52,10 @@ def _four_products(matrices: Array, c: int, first: int, length: int, tile: Array
 
 @step
 def squared_lengths(whiteners: Array, c: int, residuals: Array, alone: bool) -> Any:
-    """|whiteners[c] r|^2 for a tile of residuals, or its first `alone`. It may overwrite them."""
+    """Return |whiteners[c] r|^2 for each residual r of a tile.
+
+    `alone` says that the tile holds only one, which is then overwritten.
+    """
     width = len(residuals)
     if alone:
         return spread(_squared_length(whiteners, c, residuals), WIDE)
@@ -60,16 +74,19 @@ def squared_lengths(whiteners: Array, c: int, residuals: Array, alone: bool) -> 
 
 @step
 def _squared_length(whiteners: Array, c: int, residuals: Array) -> float:
-    """A lone row would leave most lanes idle, so here they take its columns."""
+    """Return |whiteners[c] r|^2 for the tile's first residual r.
+
+    A lone row would leave most lanes idle, so here they take its columns.
+    """
     total = 0.0
     for i in range(len(residuals)):  # Gather it at the start of the tile's memory.
-        residuals[0, np.uintp(i)] = residuals[i, 0]
+        residuals[0, unsigned(i)] = residuals[i, 0]
     for i in range(len(residuals)):
-        line = spread(0.0, 8)
-        for j in range(0, i + 1, 8):
-            cells = load(residuals, (0, j), 8, i + 1 - j)
-            line = line + cells * load(whiteners, (c, i, j), 8, i + 1 - j)
-        total += add_up(line) ** 2
+        products = spread(0.0, LINE)
+        for j in range(0, i + 1, LINE):
+            cells = load(residuals, (0, j), LINE, i + 1 - j)
+            products = products + cells * load(whiteners, (c, i, j), LINE, i + 1 - j)
+        total += add_up(products) ** 2
     return total
 
 
@@ -82,7 +99,8 @@ def full_distances(
     It stops at the first result that is not finite.
     """
     n_rows, width = rows.shape
-    tile, residuals = scratch(width, WIDE), scratch(width, WIDE)
+    tile = scratch(width, WIDE)
+    residuals = scratch(width, WIDE)
     for start in range(0, n_rows, WIDE):
         count = min(WIDE, n_rows - start)
         read_tile(rows, start, count, tile)
@@ -105,7 +123,10 @@ def diagonal_distances(
     offsets: Vector,
     out: OutMatrix,
 ) -> bool:
-    """out[c] = offsets[c] + scale * |whiteners[c] * (x - means[c])|^2."""
+    """out[c] = offsets[c] + scale * |whiteners[c] * (x - means[c])|^2.
+
+    With `skip_missing`, the sum is over each row's observed cells.
+    """
     n_rows, width = rows.shape
     tile = scratch(width, WIDE)
     check = spread(0.0, WIDE)

@@ -20,35 +20,44 @@ from posteriori.kernels.compiler import (
     Vector,
     kernel,
     step,
+    unsigned,
 )
 from posteriori.kernels.lanes import NARROW, add_up, load, select, spread, store
 
 
 @step
 def find_gaps(row: Array, gaps: Array) -> int:
+    """List the row's missing columns at the start of `gaps`, and return how many there are."""
     n_gaps = 0
     for j in range(len(row)):
-        gaps[np.uintp(n_gaps)] = j
-        n_gaps += math.isnan(row[j])
+        gaps[unsigned(n_gaps)] = j
+        n_gaps += math.isnan(row[j])  # Not an `if`, which the processor would often mispredict.
     return n_gaps
 
 
 @step
 def _factor(precision: Array, gaps: Array, n_gaps: int, factor: Array) -> float:
-    """P[M, M] = L D L', with 1 / D on the diagonal and L D above it. Returns log det."""
-    product, log_det = 1.0, 0.0
+    """Factor P[M, M] as L D L', and return its log determinant.
+
+    `factor` gets L below the diagonal, 1 / D on it, and (L D)' above it.
+    """
+    log_det = 0.0
+    product = 1.0  # Of the pivots that are not yet in `log_det`.
     for a in range(n_gaps):
         pivot = precision[gaps[a], gaps[a]]
         for b in range(a):
             value = precision[gaps[a], gaps[b]]
             for t in range(b):
                 value -= factor[t, a] * factor[b, t]
-            factor[b, a], factor[a, b] = value, value * factor[b, b]
+            factor[b, a] = value
+            factor[a, b] = value * factor[b, b]
             pivot -= value * factor[a, b]
         factor[a, a] = 1.0 / pivot
         product *= pivot
-        if not 1e-100 < product < 1e100:  # A logarithm costs more than the rest of a small row.
-            product, log_det = 1.0, log_det + math.log(product)
+        # A logarithm costs more than the rest of a small row, so it waits until overflow nears.
+        if not 1e-100 < product < 1e100:
+            log_det += math.log(product)
+            product = 1.0
     return log_det + math.log(product)
 
 
@@ -67,6 +76,7 @@ def _forward(factor: Array, n_gaps: int, vector: Array) -> float:
 
 @step
 def _solve(factor: Array, n_gaps: int, vector: Array) -> None:
+    """vector <- inv(P[M, M]) vector."""
     _forward(factor, n_gaps, vector)
     for a in range(n_gaps - 1, 0, -1):
         for b in range(a):
@@ -77,16 +87,20 @@ def _solve(factor: Array, n_gaps: int, vector: Array) -> None:
 def _fill(
     row: Array, mean: Array, precision: Array, gaps: Array, n_gaps: int, work: Array, filled: Array
 ) -> None:
-    """Write the conditional mean. `work` holds the factor, then one spare line."""
-    width, shift = len(row), work[-1]
+    """Write the row with its conditional mean in the gaps.
+
+    `work` holds the factor, and then one spare line.
+    """
+    width = len(row)
+    shift = work[-1]
     for j in range(0, width, NARROW):
         store(filled, (j,), load(row, (j,), NARROW, width - j), width - j)
     for a in range(n_gaps):
         total = spread(0.0, NARROW)
         for j in range(0, width, NARROW):
             residual = load(row, (j,), NARROW, width - j) - load(mean, (j,), NARROW, width - j)
-            line = load(precision, (gaps[a], j), NARROW, width - j)
-            total = total + select(residual == residual, residual, 0.0) * line
+            observed = select(residual == residual, residual, 0.0)
+            total = total + observed * load(precision, (gaps[a], j), NARROW, width - j)
         shift[a] = add_up(total)
     _solve(work, n_gaps, shift)
     for a in range(n_gaps):
@@ -108,16 +122,17 @@ def impute(
     Also gives log det P[M, M], and slopes[c, M]' inv(P[M, M]) slopes[c, M] as forms[c].
     """
     n_rows, width = rows.shape
-    gaps, work = np.empty(width, np.uintp), np.empty((width + 1, width))
-    line = work[width]
+    gaps = np.empty(width, np.uintp)
+    work = np.empty((width + 1, width))
+    vector = work[width]
     for i in range(n_rows):
         n_gaps = find_gaps(rows[i], gaps)
         log_dets[i] = _factor(precision, gaps, n_gaps, work)
         _fill(rows[i], mean, precision, gaps, n_gaps, work, filled[i])
         for c in range(len(slopes)):
             for a in range(n_gaps):
-                line[a] = slopes[c, gaps[a]]
-            forms[c, i] = _forward(work, n_gaps, line)
+                vector[a] = slopes[c, gaps[a]]
+            forms[c, i] = _forward(work, n_gaps, vector)
 
 
 @kernel
@@ -135,16 +150,18 @@ def expect(
     Stacks of one matrix serve every group.
     """
     n_rows, width = rows.shape
-    gaps, work = np.empty(width, np.uintp), np.empty((width + 1, width))
-    line = work[width]
+    gaps = np.empty(width, np.uintp)
+    work = np.empty((width + 1, width))
+    vector = work[width]
     for i in range(n_rows):
         g = min(groups[i], len(precisions) - 1)
         n_gaps = find_gaps(rows[i], gaps)
         _factor(precisions[g], gaps, n_gaps, work)
         _fill(rows[i], means[groups[i]], precisions[g], gaps, n_gaps, work, filled[i])
-        for a in range(n_gaps):
+        weight = weights[i] if len(weights) else 1.0
+        for a in range(n_gaps):  # Solve for column a of inv(P[M, M]).
             for b in range(n_gaps):
-                line[b] = a == b
-            _solve(work, n_gaps, line)
+                vector[b] = 1.0 if a == b else 0.0
+            _solve(work, n_gaps, vector)
             for b in range(n_gaps):
-                conditional[g, gaps[a], gaps[b]] += line[b] * (weights[i] if len(weights) else 1.0)
+                conditional[g, gaps[a], gaps[b]] += vector[b] * weight

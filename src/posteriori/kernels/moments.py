@@ -3,6 +3,9 @@
 Rows are sorted into groups a chunk at a time. Each block of a group is centred on its own mean
 and joined to the running totals by the pairwise update of Chan, Golub and LeVeque, so nothing
 cancels however far the data lie from zero, and a constant column has exactly no scatter.
+
+With weight n before and m in a block whose mean is d away, the mean moves by d m / (n + m), and the
+scatter gains the block's own plus d d' n m / (n + m).
 """
 
 import math
@@ -20,8 +23,11 @@ from posteriori.kernels.compiler import (
     Vector,
     kernel,
     step,
+    unsigned,
 )
 from posteriori.kernels.lanes import (
+    CELL_BYTES,
+    LINE,
     NARROW,
     add_up,
     every,
@@ -36,7 +42,7 @@ from posteriori.kernels.lanes import (
 from posteriori.kernels.tiles import scratch
 
 ROUNDING = 2.0**-51  # The relative spread that rounding alone gives to equal values.
-_BLOCK = 128
+_BLOCK = 128  # Rows: enough to spread the cost of an update, and few enough to stay in cache.
 # Up to here a row would leave most lanes idle, so the lanes run down the columns instead.
 _FEW_COLUMNS = 7
 
@@ -70,16 +76,18 @@ def _sort(groups: Array, weights: Array, start: int, stop: int, ends: Array, ord
     weighted = len(weights) > 0
     for g in range(len(ends)):
         ends[g] = 0
-    for i in range(np.uintp(start), np.uintp(stop)):
+    for i in range(unsigned(start), unsigned(stop)):
         if not weighted or weights[i] > 0:
-            ends[np.uintp(groups[i])] += 1
+            ends[unsigned(groups[i])] += 1
     total = 0
     for g in range(len(ends)):
-        ends[g], total = total, total + ends[g]
-    for i in range(np.uintp(start), np.uintp(stop)):
+        size = ends[g]
+        ends[g] = total  # The group's start, which moves to its end as its rows are listed.
+        total += size
+    for i in range(unsigned(start), unsigned(stop)):
         if not weighted or weights[i] > 0:
-            group = np.uintp(groups[i])
-            order[np.uintp(ends[group])] = i
+            group = unsigned(groups[i])
+            order[unsigned(ends[group])] = i
             ends[group] += 1
 
 
@@ -87,17 +95,17 @@ def _sort(groups: Array, weights: Array, start: int, stop: int, ends: Array, ord
 def _gather(rows: Array, order: Array, first: int, count: int, ahead: int, tile: Array) -> None:
     """Copy rows into the tile. Meanwhile fetch as many from `ahead` on, in the order of memory."""
     width = rows.shape[1]
-    if rows.strides[1] == 8:
+    if rows.strides[1] == CELL_BYTES:
         for r in range(count):
-            i = order[np.uintp(first + r)]
+            i = order[unsigned(first + r)]
             for j in range(0, width, NARROW):
                 prefetch(rows, (ahead + r, j))
-                prefetch(rows, (ahead + r, j + 8))
+                prefetch(rows, (ahead + r, j + LINE))
                 store(tile, (r, j), load(rows, (i, j), NARROW, width - j), NARROW)
     else:
         for j in range(width):
             for r in range(count):
-                tile[r, j] = rows[order[np.uintp(first + r)], j]
+                tile[r, j] = rows[order[unsigned(first + r)], j]
 
 
 @step
@@ -109,17 +117,15 @@ def _centre(tile: Array, count: int, weights: Array, counts: Array, means: Array
     """
     width = means.shape[1]
     for j in range(width):
-        if counts[g, j] == 0:
+        if counts[g, j] == 0:  # Start from a cell, so that a constant column's mean is exact.
             for r in range(count):
                 if not math.isnan(tile[r, j]):
                     means[g, j] = tile[r, j]
                     break
     present = spread(1.0, NARROW)
     for j in range(0, width, NARROW):
-        mean, before = (
-            load(means, (g, j), NARROW, width - j),
-            load(counts, (g, j), NARROW, width - j),
-        )
+        mean = load(means, (g, j), NARROW, width - j)
+        before = load(counts, (g, j), NARROW, width - j)
         added = total = spread(0.0, NARROW)
         for r in range(count):
             x = load(tile, (r, j), NARROW, NARROW)
@@ -139,6 +145,7 @@ def _centre(tile: Array, count: int, weights: Array, counts: Array, means: Array
 
 @step
 def _add_squares(tile: Array, count: int, scatter: Array, g: int) -> None:
+    """Add each column's sum of squares to a diagonal scatter."""
     width = scatter.shape[2]
     for j in range(0, width, NARROW):
         total = spread(0.0, NARROW)
@@ -155,15 +162,15 @@ def _add_products(tile: Array, count: int, scatter: Array, g: int) -> None:
     for j in range(0, width, NARROW):
         for i in range(j, width, 4):
             for line in range(4):
-                for cell in range(0, NARROW + 1, 8):
+                for cell in range(0, NARROW + 1, LINE):
                     prefetch(scatter, (g, i + line, j + cell))
             p = q = s = t = spread(0.0, NARROW)
             for r in range(count):
                 x = load(tile, (r, j), NARROW, NARROW)
-                p = p + x * tile[r, np.uintp(i)]
-                q = q + x * tile[r, np.uintp(i + 1)]
-                s = s + x * tile[r, np.uintp(i + 2)]
-                t = t + x * tile[r, np.uintp(i + 3)]
+                p = p + x * tile[r, unsigned(i)]
+                q = q + x * tile[r, unsigned(i + 1)]
+                s = s + x * tile[r, unsigned(i + 2)]
+                t = t + x * tile[r, unsigned(i + 3)]
             sums = (p, q, s, t)
             for line in range(min(4, width - i)):
                 at = (g, i + line, j)
@@ -176,9 +183,10 @@ def _gather_columns(
 ) -> None:
     """As `_gather`, with a line for each column."""
     for j in range(rows.shape[1]):
-        for r in range(np.uintp(count)):
-            tile[j, r] = rows[order[np.uintp(first) + r], j]
-        for r in range(j, count, 8 if rows.strides[0] == 8 else rows.shape[1]):
+        for r in range(unsigned(count)):
+            tile[j, r] = rows[order[unsigned(first) + r], j]
+        rows_apart = LINE if rows.strides[0] == CELL_BYTES else rows.shape[1]
+        for r in range(j, count, rows_apart):
             prefetch(rows, (ahead + r, j))
 
 
@@ -189,38 +197,48 @@ def _centre_columns(
     """As `_centre`, for a tile with a line for each column."""
     complete = True
     for j in range(means.shape[1]):
-        mean, before = means[g, j], counts[g, j]
-        for r in range(count if before == 0 else 0):
-            if not math.isnan(tile[j, r]):
-                mean = tile[j, r]
-                break
-        present, added, total = spread(1.0, NARROW), spread(0.0, NARROW), spread(0.0, NARROW)
+        mean = means[g, j]
+        before = counts[g, j]
+        if before == 0:
+            for r in range(count):
+                if not math.isnan(tile[j, r]):
+                    mean = tile[j, r]
+                    break
+        present = spread(1.0, NARROW)
+        added = total = spread(0.0, NARROW)
         for r in range(0, count, NARROW):
             x = load(tile, (j, r), NARROW, count - r)
             weight = select(x == x, load(weights, (0, r), NARROW, count - r), 0.0)
-            present, added = select(x == x, present, 0.0), added + weight
+            present = select(x == x, present, 0.0)
+            added = added + weight
             total = total + select(x == x, x - mean, 0.0) * weight
         complete &= bool(every(present == 1.0))
         gained = add_up(added)
-        move, share = (add_up(total) / gained, gained / (before + gained)) if gained else (0.0, 0.0)
+        move = share = 0.0
+        if gained:
+            move = add_up(total) / gained
+            share = gained / (before + gained)
         for r in range(0, count, NARROW):
-            x, root = load(tile, (j, r), NARROW, NARROW), load(weights, (1, r), NARROW, count - r)
-            store(tile, (j, r), select(x == x, (x - mean - move) * root, 0.0), NARROW)
+            x = load(tile, (j, r), NARROW, NARROW)
+            root_weight = load(weights, (1, r), NARROW, count - r)
+            store(tile, (j, r), select(x == x, (x - mean - move) * root_weight, 0.0), NARROW)
         tile[j, count] = move * math.sqrt(before * share)
-        means[g, j], counts[g, j] = mean + move * share, before + gained
+        means[g, j] = mean + move * share
+        counts[g, j] = before + gained
     return complete
 
 
 @step
 def _add_column_products(tile: Array, count: int, scatter: Array, g: int) -> None:
+    """Add tile tile' to the scatter, or only its diagonal, for a tile with a line a column."""
     diagonal = scatter.shape[1] == 1
     for i in range(scatter.shape[2]):
         for j in range(i if diagonal else 0, i + 1):
             total = spread(0.0, NARROW)
             for r in range(0, count, NARROW):
-                total = total + load(tile, (i, r), NARROW, count - r) * load(
-                    tile, (j, r), NARROW, count - r
-                )
+                column_i = load(tile, (i, r), NARROW, count - r)
+                column_j = load(tile, (j, r), NARROW, count - r)
+                total = total + column_i * column_j
             if diagonal:
                 scatter[g, 0, j] += add_up(total)
             else:
@@ -230,13 +248,14 @@ def _add_column_products(tile: Array, count: int, scatter: Array, g: int) -> Non
 
 @step
 def _mirror(matrix: Array) -> None:
+    """Copy the lower triangle to the upper, by whole squares where they fit."""
     width = len(matrix)
-    for top in range(0, width, 8):
-        done = top if top + 8 <= width else 0
-        for j in range(0, done, 8):
+    for top in range(0, width, LINE):
+        in_squares = top if top + LINE <= width else 0  # How many columns.
+        for j in range(0, in_squares, LINE):
             transpose(matrix, (top, j), matrix, (j, top))
-        for i in range(top, min(top + 8, width)):
-            for j in range(done, i):
+        for i in range(top, min(top + LINE, width)):
+            for j in range(in_squares, i):
                 matrix[j, i] = matrix[i, j]
 
 
@@ -313,7 +332,7 @@ def accumulate_wide(
     block = _BLOCK // 4 if diagonal and width >= 64 else _BLOCK
     padded_width = (width + NARROW - 1) // NARROW * NARROW
     if width > 32:
-        padded_width += 8  # A spare cache line keeps the rows from sharing the same cache sets.
+        padded_width += LINE  # A spare line keeps the rows from sharing the same cache sets.
     tile = scratch(block + 1, padded_width)
     _fill(tile, width, 0.0)
     block_weights = scratch(2, block)
@@ -343,33 +362,36 @@ def accumulate_wide(
 def floored_variances(
     counts: Matrix, means: Matrix, squares: Matrix, unbiased: bool, floor: float, out: OutMatrix
 ) -> bool:
-    """Each cell's variance, plus `floor` times its column's where it has none beyond rounding.
+    """Write each cell's variance, plus `floor` times its column's where it is only rounding.
 
     Returns False, leaving `out` unfinished, if that is not all the repair they need: if a cell has
     too few rows, a constant cell has gaps, or a whole column or group is constant.
     """
     n_groups, width = counts.shape
+    lost_degrees = 1.0 if unbiased else 0.0
     n_varying = np.zeros(n_groups)
     for j in range(width):
         total = shift = scatter = 0.0
         for g in range(n_groups):
-            if counts[g, j] <= unbiased:
+            if counts[g, j] <= lost_degrees:
                 return False
-            total, shift = total + counts[g, j], shift + (means[g, j] - means[0, j]) * counts[g, j]
+            total += counts[g, j]
+            shift += (means[g, j] - means[0, j]) * counts[g, j]
         mean = means[0, j] + shift / total
         for g in range(n_groups):
             scatter += squares[g, j] + (means[g, j] - mean) ** 2 * counts[g, j]
         if not scatter > (ROUNDING * mean) ** 2 * total:
             return False
         for g in range(n_groups):
-            varies = squares[g, j] > (ROUNDING * means[g, j]) ** 2 * counts[g, j]
-            n_varying[g] += varies
-            for other in range(0 if varies else width):
-                if counts[g, other] > counts[g, j]:
+            out[g, j] = squares[g, j] / (counts[g, j] - lost_degrees)
+            if squares[g, j] > (ROUNDING * means[g, j]) ** 2 * counts[g, j]:
+                n_varying[g] += 1
+                continue
+            for other in range(width):
+                if counts[g, other] > counts[g, j]:  # The constant cell has gaps.
                     return False
-            out[g, j] = squares[g, j] / (counts[g, j] - unbiased)
-            out[g, j] += 0.0 if varies else floor * scatter / total
-    fewest = 1.0
-    for count in n_varying:
-        fewest = min(fewest, count)
-    return fewest > 0
+            out[g, j] += floor * scatter / total
+    for count in n_varying:  # noqa: SIM110 (Numba has no generator expressions.)
+        if count == 0:
+            return False
+    return True

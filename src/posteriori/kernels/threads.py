@@ -4,6 +4,7 @@ Kernels release the GIL and run on a plain pool. Numba's own threading layers ar
 is unsafe either under fork or under calls from several threads.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -39,6 +40,7 @@ def set_threads(n: int | None) -> None:
 
 
 def thread_count() -> int:
+    """Return how many threads the caller may use: 1 if it is itself a part of parallel work."""
     if getattr(_this_thread, "working", False):
         return 1
     if _chosen:
@@ -52,29 +54,29 @@ def thread_count() -> int:
 
 @cache
 def _cores() -> int:
-    """Those this process may use, by its affinity and its container's CPU quota."""
+    """Return how many cores this process's affinity and its container's CPU quota allow."""
     from joblib import cpu_count
 
     return int(cpu_count())
 
 
 def spans(n_rows: int, size: int) -> list[slice]:
-    """Consecutive slices of at most `size` rows; one empty slice when there are no rows."""
+    """Return consecutive slices of at most `size` rows, or one empty slice for no rows."""
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows or 1, size)]
 
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T], light: bool = False) -> list[R]:
-    """`work` on every item, with the results in order. Nested calls stay on their thread.
+    """Return `work` of every item, in order. Nested calls stay on their thread.
 
     So does `light` work, which is mostly Python: threads would only pass the GIL to and fro.
     """
-    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 and not light else 0
-    if not helpers:
+    if light or len(items) <= 1 or thread_count() == 1:
         return [work(item) for item in items]
+    n_threads = min(thread_count(), len(items))
     results: list[Any] = [None] * len(items)
     # Items taken together lie far apart, so that threads do not queue for the same fresh page.
-    run = -(-len(items) // (helpers + 1))
-    pending = sorted(range(len(items)), key=lambda index: index % run, reverse=True)
+    per_thread = math.ceil(len(items) / n_threads)
+    pending = sorted(range(len(items)), key=lambda index: index % per_thread, reverse=True)
 
     def drain() -> None:
         _this_thread.working = True
@@ -89,7 +91,7 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], light: bool = False)
             pending.clear()  # After an error or Ctrl-C the other threads stop too.
             _this_thread.working = False
 
-    futures = [_pool().submit(drain) for _ in range(helpers)]
+    futures = [_pool().submit(drain) for _ in range(n_threads - 1)]  # This thread works too.
     try:
         drain()
     finally:
@@ -102,7 +104,8 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], light: bool = False)
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(256, "posteriori")  # Threads start only when they are needed.
+    # Threads start only when they are needed, so the limit just has to exceed a machine's cores.
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="posteriori")
 
 
 if hasattr(os, "register_at_fork"):
