@@ -49,8 +49,9 @@ def _posteriori(
 
 
 def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, with the fields of `Data` in place of its parameter `data`, if it has one."""
-    own, fields = (inspect.signature(each).parameters for each in (command, Data))
+    """Return the command with the fields of `Data` in place of its parameter `data`, if any."""
+    own = inspect.signature(command).parameters
+    fields = inspect.signature(Data).parameters
     if "data" not in own:
         return command
 
@@ -64,7 +65,7 @@ def _with_file_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, with a user's mistake as one message and no traceback."""
+    """Return the command, with a user's mistake as one message and no traceback."""
 
     @wraps(command)
     def run(**arguments: Any) -> None:
@@ -81,8 +82,8 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
                 _discard_output()
                 raise typer.Exit(_CLOSED_PIPE) from None
             where = f"{error.filename}: " if error.filename else ""
-            mend = " Make room, or write elsewhere." * (error.errno in _NO_ROOM)
-            _fail(f"{where}{error.strerror}.{mend}" if error.strerror else str(error))
+            advice = " Make room, or write elsewhere." if error.errno in _NO_ROOM else ""
+            _fail(f"{where}{error.strerror}.{advice}" if error.strerror else str(error))
         except MemoryError:
             _fail("There is not enough memory for this.")
         except (ValueError, ImportError, CompilerDisabledError) as error:
@@ -92,7 +93,10 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _is_closed_pipe(error: OSError) -> bool:
-    """Windows reports one as an invalid argument, which for a bad file name would name the file."""
+    """Return whether the reader of standard output has gone.
+
+    Windows reports that as an invalid argument. For a bad file name it would also name the file.
+    """
     on_windows = WINDOWS and error.errno == errno.EINVAL and not error.filename
     return on_windows or isinstance(error, BrokenPipeError)
 
@@ -111,7 +115,7 @@ def _fail(message: str) -> NoReturn:
 
 
 def _discard_output() -> None:
-    """Python would otherwise try again at exit, and complain."""
+    """Drop what cannot be written, which Python would try again at exit, and complain about."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

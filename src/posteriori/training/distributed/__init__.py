@@ -19,7 +19,7 @@ def is_lazy(X: Any) -> bool:
 
 
 def inspect(judge: Callable[[Any], T], X: Any) -> T:
-    """`judge(X)`. For a Dask collection, a worker judges a table that shows its columns' kinds."""
+    """Return `judge(X)`. For a Dask collection, a worker judges a sample of its cells."""
     if not is_lazy(X):
         return judge(X)
     from posteriori.training.distributed.preview import judge_preview
@@ -28,7 +28,7 @@ def inspect(judge: Callable[[Any], T], X: Any) -> T:
 
 
 def outline(X: Any) -> Any:
-    """X, or for a Dask collection a local table with its names and width, computing nothing."""
+    """Return X or, for a Dask collection, a local table with its names and width."""
     if not is_lazy(X):
         return X
     from posteriori.training.distributed.partitions import blank_row
@@ -44,7 +44,7 @@ def source_of(
     groups: Any = None,
     known: KnownLevels | None = None,
 ) -> Source:
-    """The rows of a Dask collection. Labels, weights and groups may be lazy or local."""
+    """Return the rows of a Dask collection. Labels, weights and groups may be lazy or local."""
     from posteriori.training.distributed.collection import LazyRows
 
     return LazyRows(X, schema, y, sample_weight, groups, known)
@@ -60,7 +60,7 @@ def check_beside_local(**columns: Any) -> None:
 
 
 def apply_lazily(function: Callable[[Model, Batch], Array], model: Model, X: Any) -> Any:
-    """A Dask array with one chunk for each partition of X."""
+    """Return a Dask array with one chunk for each partition of X."""
     from posteriori.training.distributed.collection import map_rows
 
     return map_rows(partial(function, model), model.schema, model.known, X)

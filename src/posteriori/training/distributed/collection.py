@@ -31,26 +31,30 @@ class LazyRows:
         known: KnownLevels | None,
     ) -> None:
         rows = Partitions(X)
-        beside = {"y": y, "sample_weight": sample_weight, "groups": groups}
-        columns = [rows.alongside(column, name) for name, column in beside.items()]
+        labels = rows.alongside(y, "y")
+        weights = rows.alongside(sample_weight, "sample_weight")
+        row_groups = rows.alongside(groups, "groups")
+        # The position of each partition's first row.
         starts = accumulate([0, *rows.sizes]) if rows.sizes else count(0, STRIDE)
         self._read = partial(read_batch, schema=schema, known=known)
-        self._parts = list(zip(count(), starts, rows.blocks, *columns))
+        self._parts = list(zip(starts, rows.blocks, labels, weights, row_groups, strict=False))
 
     def reduce(self, summarise: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
-        work = shared(partial(_summarise, partial(summarise_all, summarise, combine), self._read))
-        leaves = [task(_call, work, *part) for part in self._parts]
+        summarise_batches = partial(summarise_all, summarise, combine)
+        work = shared(partial(_summarise, summarise_batches, self._read))
+        leaves = [task(_call, work, number, *part) for number, part in enumerate(self._parts)]
         return cast(T, as_tree(combine, leaves).compute(optimize_graph=False))
 
 
 def map_rows(function: Callable[[Batch], Array], schema: Schema, known: KnownLevels, X: Any) -> Any:
-    """A Dask array of the function's results, which have one entry or one row for each row."""
+    """Return a Dask array of the function's results: one entry, or one row, for each row."""
     import dask.array as da
 
     # One row shows the type and width of the result, and raises at once if the model has none.
     empty = function(read_batch(np.zeros((1, len(schema.names))), schema))[:0]
-    rows, work = Partitions(X), shared(partial(_apply, function, schema, known, empty))
+    rows = Partitions(X)
     check_fixed_order(rows.shuffles)
+    work = shared(partial(_apply, function, schema, known, empty))
     sizes: list[Any] = rows.sizes or [np.nan] * len(rows.blocks)
     chunks = [
         da.from_delayed(task(_call, work, number, block), (size, *empty.shape[1:]), meta=empty)
@@ -60,6 +64,7 @@ def map_rows(function: Callable[[Batch], Array], schema: Schema, known: KnownLev
 
 
 def _call(work: Callable[..., T], number: int, *arguments: Any) -> T:
+    """Return `work` of the arguments, with the partition's number added to any error of input."""
     try:
         return work(*arguments)
     except ValueError as error:
@@ -75,6 +80,7 @@ def _summarise(
     weights: Any,
     groups: Any,
 ) -> T:
+    """Return the summary of one partition, whose rows are numbered from `start`."""
     if any(np.ndim(column) and len(column) != n_rows(X) for column in (y, weights, groups)):
         raise ValueError(
             "X and its labels, weights or groups have different numbers of rows. Take them from "
@@ -87,4 +93,5 @@ def _summarise(
 def _apply(
     function: Callable[[Batch], Array], schema: Schema, known: KnownLevels, empty: Array, X: Any
 ) -> Array:
+    """Return the function's result for one partition, or `empty` if it has no rows."""
     return function(read_batch(X, schema, known=known)) if n_rows(X) else empty

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -38,44 +38,48 @@ class RemoteFiles:
 
     def __init__(self, client: Any, files: Files) -> None:
         for path in files.paths:
-            if (
-                path == "-"
-                or not (os.path.isfile(path) or os.path.isdir(path))
-                or path.startswith("/dev/")
-            ):
+            if _is_stream(path):
                 raise ValueError(f"Workers cannot read the stream {path!r}. Save it as a file.")
-        self._client, self._files = client, files
+        self._client = client
+        self._files = files
         self._paths = [os.path.abspath(path) for path in files.paths]
         self._open = files.opener
 
     def together(self, work: Callable[[Files], T]) -> T:
-        """`work` on all the files as one table, on one worker."""
-        return cast(T, self._noted(self._client.compute(self._task(shared(work), self._paths))))
+        """Return `work` of all the files as one table, done by one worker."""
+        future = self._client.compute(self._task(shared(work), self._paths))
+        return cast(T, self._result_of(future))
 
     def each(self, work: Callable[[Files], T]) -> Iterator[T]:
-        """`work` on each file that has rows, in order. Only a few results wait at a time."""
-        ahead, pending = 2 * sum(self._client.nthreads().values()), deque[Any]()
+        """Yield `work` of each file that has rows, in order. Only a few results wait at a time."""
+        # Two files a thread keep the workers busy while the client writes a result.
+        most_waiting = 2 * sum(self._client.nthreads().values())
         job = self._client.persist(shared(work))
+        waiting = deque[Any]()
         for number, path in enumerate(self._paths, 1):
-            pending.append(self._client.compute(self._task(job, [path], skip_empty=True)))
-            while len(pending) > (ahead if number < len(self._paths) else 0):
-                if (result := self._noted(pending.popleft())) is not None:
+            waiting.append(self._client.compute(self._task(job, [path], skip_empty=True)))
+            if number == len(self._paths):
+                most_waiting = 0
+            while len(waiting) > most_waiting:
+                result = self._result_of(waiting.popleft())
+                if result is not None:
                     yield result
 
     def reduce(self, work: Callable[[int, Files], Any], combine: Callable[[T, T], T]) -> T | None:
-        """`work` on each file and its number, combined as a tree."""
+        """Return `work` of each file and its number, combined as a tree."""
         job = shared(work)
         leaves = [
             self._task(task(partial, job, number), [path], skip_empty=True)
             for number, path in enumerate(self._paths)
         ]
-        total = as_tree(partial(_both, combine), leaves)
-        return cast(T | None, self._noted(self._client.compute(total)))
+        total = as_tree(partial(_combine_noted, combine), leaves)
+        return cast(T | None, self._result_of(self._client.compute(total)))
 
     def _task(self, work: Any, paths: list[str], skip_empty: bool = False) -> Any:
         return task(_on_files, work, partial(self._open, paths), skip_empty)
 
-    def _noted(self, future: Any) -> Any:
+    def _result_of(self, future: Any) -> Any:
+        """Wait for a task, pass on its notices and return its result."""
         result, notices = future.result()
         self._files.note(*notices)
         return result
@@ -85,7 +89,8 @@ class RemoteRows:
     """The labelled rows of remote files, as a `Source`."""
 
     def __init__(self, files: RemoteFiles, schema: Schema) -> None:
-        self._files, self._schema = files, schema
+        self._files = files
+        self._schema = schema
 
     def reduce(self, summarise: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
         found = self._files.reduce(partial(_summarise, summarise, combine, self._schema), combine)
@@ -113,14 +118,30 @@ def connect(address: str, files: Files) -> Iterator[RemoteFiles]:
             raise ConnectionError(f"The cluster could not finish the work: {error}") from None
 
 
-def _on_files(work: Callable[[Files], T], open_files: Callable[[], Files], skip: bool) -> Noted[T]:
-    with open_files() as files, suppress(*[NoRowsError] * skip):
-        return work(files), files.notices
-    return None, files.notices
+def _is_stream(path: str) -> bool:
+    """Return whether the path is standard input, a pipe or a device, and so not the workers'."""
+    if path == "-" or path.startswith("/dev/"):
+        return True
+    return not (os.path.isfile(path) or os.path.isdir(path))
 
 
-def _both(combine: Callable[[T, T], T], first: Noted[T], second: Noted[T]) -> Noted[T]:
-    return fold(combine, first[0], second[0]), first[1] + second[1]
+def _on_files(
+    work: Callable[[Files], T], open_files: Callable[[], Files], skip_empty: bool
+) -> Noted[T]:
+    """Open the files on a worker, and return `work` of them with the notices of reading."""
+    with open_files() as files:
+        try:
+            return work(files), files.notices
+        except NoRowsError:
+            if not skip_empty:
+                raise
+            return None, files.notices
+
+
+def _combine_noted(combine: Callable[[T, T], T], first: Noted[T], second: Noted[T]) -> Noted[T]:
+    first_result, first_notices = first
+    second_result, second_notices = second
+    return fold(combine, first_result, second_result), first_notices + second_notices
 
 
 def _summarise(
@@ -130,4 +151,5 @@ def _summarise(
     number: int,
     files: Files,
 ) -> T | None:
+    """Return the summary of the labelled rows of the file with this number."""
     return summarise_all(summarise, combine, files.batches(schema, labelled=True), number * STRIDE)

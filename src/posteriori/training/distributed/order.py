@@ -17,23 +17,27 @@ _ADVICE = "Call persist() on the frame after merging or sorting it"
 
 
 def shuffles(collection: Any) -> Shuffles:
-    """Names for the shuffles that computing the collection would run."""
+    """Return names for the shuffles that computing the collection would run."""
     graph = dict(collection.__dask_graph__())
-    names = {_name(key): key for key in graph}
-    # Changing the chunks of an array uses the same machinery, but keeps the order.
+    keys = {_name(key): key for key in graph}
     steps = {
-        name
-        for name, key in names.items()
-        if _STEP.match(name)
-        and not any("rechunk" in _name(each) for each in get_dependencies(graph, key))
+        name for name, key in keys.items() if _STEP.match(name) and not _is_rechunking(graph, key)
     }
     # A shuffle on disk has a new store in each graph, but its results keep their name.
-    on_disk = {name for name in steps if name.startswith("zpartd-")}
-    results = {name for name in names if name.startswith("diskshuffle-")}
-    return frozenset(steps - on_disk | results if len(results) >= len(on_disk) > 0 else steps)
+    stores = {name for name in steps if name.startswith("zpartd-")}
+    results = {name for name in keys if name.startswith("diskshuffle-")}
+    if stores and len(results) >= len(stores):
+        return frozenset((steps - stores) | results)
+    return frozenset(steps)
+
+
+def _is_rechunking(graph: dict[Any, Any], key: Any) -> bool:
+    """Return whether a step only changes an array's chunks, which keeps the order of rows."""
+    return any("rechunk" in _name(each) for each in get_dependencies(graph, key))
 
 
 def check_same_order(rows: Shuffles, column: Shuffles, name: str) -> None:
+    """Raise unless X and the column of this name come through the same shuffles."""
     if rows != column:
         raise ValueError(
             f"X and {name} may be out of line, as Dask can order shuffled rows differently each "
@@ -42,6 +46,7 @@ def check_same_order(rows: Shuffles, column: Shuffles, name: str) -> None:
 
 
 def check_fixed_order(rows: Shuffles) -> None:
+    """Raise if the rows come through any shuffle."""
     if rows:
         raise ValueError(
             "The results could not be matched to their rows, as Dask can order shuffled rows "
@@ -50,4 +55,5 @@ def check_fixed_order(rows: Shuffles) -> None:
 
 
 def _name(key: Any) -> str:
+    """Return a task's name, without the number of its partition."""
     return str(key[0] if isinstance(key, tuple) else key)

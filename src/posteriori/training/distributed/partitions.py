@@ -1,6 +1,8 @@
 """Dask arrays and data frames as blocks of whole rows, and columns cut to match them."""
 
-from itertools import pairwise
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
@@ -17,7 +19,7 @@ class Partitions:
     """`blocks` are the tasks that give the rows; `sizes` their lengths, where those are known."""
 
     def __init__(self, collection: Any) -> None:
-        _check(collection)
+        _check_shape(collection)
         check_current_cluster()
         self.sizes: list[int] | None = None
         self.shuffles = shuffles(collection)
@@ -32,13 +34,13 @@ class Partitions:
             self.blocks = collection.to_delayed(optimize_graph=False)
 
     def measure(self) -> list[int]:
-        """The sizes, which may take a pass over the data."""
+        """Return the sizes, which may take a pass over the data."""
         if self.sizes is None:
             self.sizes = list(dask.compute(*(task(n_rows, block) for block in self.blocks)))
         return self.sizes
 
     def alongside(self, column: Any, name: str) -> list[Any]:
-        """For each block, its part of a lazy or local column. None or a number goes to all."""
+        """Return each block's part of a lazy or local column. None or a number goes to all."""
         if column is None or np.isscalar(column):
             return [column] * len(self.blocks)
         if not dask.is_dask_collection(column):
@@ -49,16 +51,26 @@ class Partitions:
         check_same_order(self.shuffles, other.shuffles, name)
         if self.sizes == other.sizes and len(self.blocks) == len(other.blocks):
             return list(other.blocks)
-        edges = np.cumsum([0, *other.measure()])
-        parts = []
-        for start, stop in self._bounds(edges[-1], name):
-            first, last = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
-            span = slice(start - edges[first], stop - edges[first])
-            parts.append(task(_splice, span, *other.blocks[first:last]) if stop > start else None)
-        return parts
+        bounds = self._bounds(sum(other.measure()), name)
+        return [other.between(start, stop) for start, stop in bounds]
+
+    def between(self, start: int, stop: int) -> Any:
+        """Return the task that gives these rows of a column, or None if there are none."""
+        if start == stop:
+            return None
+        first = bisect_right(self._edges, start) - 1
+        last = bisect_left(self._edges, stop)
+        span = slice(start - self._edges[first], stop - self._edges[first])
+        return task(_splice, span, *self.blocks[first:last])
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        """The position of each block's first row, and last the number of rows."""
+        return [0, *accumulate(self.measure())]
 
     def _bounds(self, length: int, name: str) -> list[tuple[int, int]]:
-        edges = np.cumsum([0, *self.measure()]).tolist()
+        """Return each block's start and stop, if the column of this name has the right length."""
+        edges = self._edges
         if edges[-1] != length:
             raise ValueError(
                 f"Found input variables with inconsistent numbers of samples: X has {edges[-1]} "
@@ -76,8 +88,8 @@ def n_rows(block: Any) -> int:
 
 
 def blank_row(collection: Any) -> Any:
-    """One local row with the collection's width, and its column names if it has any."""
-    _check(collection)
+    """Return one local row with the collection's width, and its column names if it has any."""
+    _check_shape(collection)
     if is_array(collection):
         return np.zeros((1, *collection.shape[1:]), collection.dtype)
     import pandas as pd
@@ -87,7 +99,7 @@ def blank_row(collection: Any) -> Any:
     return pd.DataFrame(np.zeros((1, len(collection.columns))), columns=collection.columns)
 
 
-def _check(collection: Any) -> None:
+def _check_shape(collection: Any) -> None:
     if getattr(type(collection), "ndim", None) is None or collection.ndim not in (1, 2):
         raise ValueError("Give a Dask data frame, or a Dask array of rows by columns.")
     if is_array(collection) and np.isnan(collection.shape[1:]).any():
@@ -95,7 +107,7 @@ def _check(collection: Any) -> None:
 
 
 def _flat(column: Any, name: str) -> Any:
-    """A table of one column, as that column."""
+    """Return a column as it is, and a table of one column as that column."""
     if column.ndim == 2 and column.shape[1] == 1:
         return column[column.columns[0]] if hasattr(column, "columns") else column[:, 0]
     if column.ndim != 1:
@@ -104,5 +116,6 @@ def _flat(column: Any, name: str) -> Any:
 
 
 def _splice(span: slice, *blocks: Any) -> Array:
+    """Return a span of the column that these blocks make when joined."""
     columns = [np.asarray(as_column(block)) for block in blocks if len(block)]
     return (np.concatenate(columns) if len(columns) > 1 else columns[0])[span]

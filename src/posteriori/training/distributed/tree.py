@@ -14,27 +14,28 @@ T = TypeVar("T")
 # Rows are numbered this far apart in partitions of unknown length, so that each row still has a
 # position, and so a random key, of its own.
 STRIDE = 2**40
+# The summaries that one task combines. More would mean fewer tasks, but more memory for each.
 _BRANCHES = 16
 
 
 def shared(value: Any) -> Any:
-    """As one node of the graph: it travels once to each worker, and Dask does not look inside."""
+    """Return the value as one node of the graph, which travels once to each worker, unopened."""
     return delayed(value, traverse=False, pure=False)
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Never `pure`, whatever Dask's settings: hashing the arguments would cost too much."""
+    """Return a delayed call. It is never `pure`, since hashing the arguments costs too much."""
     return delayed(function, pure=False)(*arguments)
 
 
 def fold(combine: Callable[[T, T], T], *summaries: T | None) -> T | None:
-    """None stands for a partition without rows."""
+    """Return the summaries combined. None stands for a partition without rows."""
     present = [summary for summary in summaries if summary is not None]
     return reduce(combine, present) if present else None
 
 
 def as_tree(combine: Callable[[T, T], T], leaves: Sequence[Any]) -> Any:
-    """The task that folds the leaves in order, so the result does not depend on the scheduling."""
+    """Return the task that folds the leaves in order, whichever of them finishes first."""
     joiner = shared(combine)
     while len(leaves) > 1:
         firsts = range(0, len(leaves), _BRANCHES)
@@ -48,7 +49,7 @@ def summarise_all(
     batches: Iterable[Batch],
     start: int,
 ) -> T | None:
-    """One partition's summary, with its rows numbered from `start`."""
+    """Return one partition's summary, with its rows numbered from `start`."""
     total = None
     for batch in batches:
         try:
