@@ -1,7 +1,5 @@
 """A graph's inputs: float32, and the values that mean a gap."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,6 @@ from typer.testing import CliRunner
 
 from posteriori import BayesClassifier, MultinomialNB
 from posteriori.cli.app import app
-from posteriori.model.learner import Learner
 from tests.support import GAUSSIAN, NB, same, table, with_gaps
 
 onnx = pytest.importorskip("onnx")
@@ -97,15 +94,10 @@ def test_the_command_takes_float32():
     assert input_types(onnxruntime.InferenceSession("model.onnx")) == {"X": np.float32}
 
 
-def with_missing_values(model, **missing_values):
-    schema = replace(model.model_.schema, missing_values=missing_values)
-    return model._adopt(Learner(replace(model.model_, schema=schema)))
-
-
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_declared_numbers_are_gaps_in_their_own_columns(dtype):
     X, y = table()
-    model = with_missing_values(BayesClassifier().fit(X, y), x0=(-99.9, 0.0), x2=(1.0,))
+    model = BayesClassifier(missing_values={0: [-99.9, 0], 2: [1]}).fit(X, y)
     X = X.astype(dtype)
     X[:3] = [[-99.9, 0, 0], [0, 1, 1], [1, 0, 1]]
     same(model.predict_proba(X[:1]), model.predict_proba([[np.nan, 0, 0]]))
@@ -115,8 +107,7 @@ def test_declared_numbers_are_gaps_in_their_own_columns(dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_declared_levels_are_gaps_and_not_unseen(dtype):
     X, y = levelled(dose=[0.1, 0.2, 0.7], account=[1, 2, 2**60], word=["oak", "elm", "ash"])
-    declared = dict.fromkeys(X, (-9.0, 9.9, "refused"))
-    model = with_missing_values(BayesClassifier().fit(X, y), **declared)
+    model = BayesClassifier(missing_values=[-9, 9.9, "refused"]).fit(X, y)
     X = X[:6].assign(
         size=[-9, 1, 2, 0.5, -9, 0],
         dose=[0.1, -9, 9.9, 0.2, 5, 0.7],
