@@ -112,6 +112,8 @@ def test_bands_in_the_wrong_place_are_refused():
         model.predict(scene(cube()).values)
     with pytest.raises(ValueError, match="dimension 'band' of the image has 3"):
         model.predict(scene(cube())[:3])
+    with pytest.raises(ValueError, match="to_dataarray"):
+        model.predict(scene(cube()).to_dataset("band"))
 
 
 @pytest.mark.parametrize("kind", [QDA, BayesClassifier])
@@ -124,3 +126,10 @@ def test_data_arrays_serve_as_rows_and_labels(kind, chunked):
     same(model.predict_proba(rows), expected.predict_proba(X))
     assert model.score(rows, labels) == expected.score(X, NAMES[y])
     assert evaluate(QDA(), rows, labels).log_loss == evaluate(QDA(), X, y).log_loss
+
+
+def test_a_pixel_of_declared_missing_values_is_empty():
+    model = BayesClassifier(missing_values=[-9999]).fit(X, y)
+    coded = np.nan_to_num(cube(), nan=-9999)
+    np.testing.assert_allclose(model.predict_proba(coded), model.predict_proba(cube()))
+    assert model.predict(coded).mask.sum() == 1

@@ -26,7 +26,11 @@ def is_image(X: Any) -> bool:
         return X.ndim > 2
     # Nobody can hold a DataArray without having imported xarray.
     xarray = sys.modules.get("xarray")
-    return xarray is not None and isinstance(X, xarray.DataArray) and X.ndim > 1
+    if xarray is None:
+        return False
+    if isinstance(X, xarray.Dataset):
+        raise ValueError('Give a DataArray, not a Dataset: use dataset.to_dataarray("band").')
+    return isinstance(X, xarray.DataArray) and X.ndim > 1
 
 
 def apply_to_image(method: Method, model: Model, image: Any, gives_labels: bool) -> Any:
