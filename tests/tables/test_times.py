@@ -69,6 +69,7 @@ def test_a_timestamp_is_its_parts_in_local_time(form, zone):
 @pytest.mark.parametrize(
     "layout",
     [
+        "%Y-%m-%d %H:%M:%S",
         "%Y-%m-%dT%H:%M:%S+09:00",
         "%Y/%m/%d %I:%M:%S %p GMT+1",
         "%a %b %d %H:%M:%S +0000 %Y",

@@ -33,7 +33,7 @@ from posteriori.tables.records import is_records
 from posteriori.tables.schema import Kind, MissingValue, Schema, element_names
 from posteriori.tables.spelling import PLAIN, NumberError, quoted
 from posteriori.tables.table import SparseTable, Table
-from posteriori.tables.times import WithParts
+from posteriori.tables.times import with_parts
 from posteriori.tables.vectors import Unpacked, vector_length
 
 __all__ = ["encode_labels", "holds_only_numbers", "infer_schema", "names_match", "read_batch"]
@@ -243,7 +243,7 @@ def _fitted(X: Any, schema: Schema) -> Table:
         has_timestamps = table.shape[1] == len(schema.given_names) and table.block() is None
         names = column_names(table.header) or (schema.given_names if has_timestamps else ())
         if not schema.timestamps.keys().isdisjoint(names):
-            table = WithParts(table, names, schema, warnings.warn)
+            table = with_parts(table, names, schema, warnings.warn)
     if schema.vectors and not schema.vectors.keys().isdisjoint(table.header or ()):
         table = Unpacked(table, schema.vectors)
     if table.shape[1] != width:

@@ -59,3 +59,14 @@ class ColumnTable(Table):
 
     def _convert(self, column: Any) -> Any:
         return column
+
+
+class Expanded(ColumnTable):
+    """Another table with new columns in place of some. An integer stands for one of its own."""
+
+    def __init__(self, table: Table, header: Sequence[str], columns: Sequence[Any]) -> None:
+        super().__init__(header, table.shape[0], columns)
+        self._table = table
+
+    def _convert(self, column: Any) -> Any:
+        return self._table.column(column) if isinstance(column, int) else column

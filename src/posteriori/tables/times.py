@@ -5,6 +5,7 @@ The absolute date is no column: a model would learn from it when each class was 
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from posteriori.tables.factors import Coded, factorise
 from posteriori.tables.gaps import blank_levels
 from posteriori.tables.schema import Kind, Schema, TimePart
 from posteriori.tables.spelling import MISSING_NUMBER, quoted
-from posteriori.tables.table import ColumnTable, Table
+from posteriori.tables.table import Expanded, Table
 
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _MONTHS = ["January", "February", "March", "April", "May", "June", "July", "August"]
@@ -72,27 +73,19 @@ def part_columns(
     return columns
 
 
-class WithParts(ColumnTable):
-    """A table, whose columns have these `names`, with a schema's parts in place of timestamps."""
-
-    def __init__(
-        self, table: Table, names: Sequence[str], schema: Schema, note: Callable[[str], None]
-    ) -> None:
-        self._table = table
-        header: list[str] = []
-        columns: list[Any] = []  # A part's cells, or the position of another column in `table`.
-        for position, name in enumerate(names):
-            if name in schema.timestamps:
-                parts = part_columns(table.column(position), schema.timestamps[name], note)
-                header += parts
-                columns += parts.values()
-            else:
-                header.append(name)
-                columns.append(position)
-        super().__init__(header, table.shape[0], columns)
-
-    def _convert(self, column: Any) -> Any:
-        return self._table.column(column) if isinstance(column, int) else column
+def with_parts(
+    table: Table, names: Sequence[str], schema: Schema, note: Callable[[str], None]
+) -> Table:
+    """Return a table, whose columns have these names, with parts in place of its timestamps."""
+    header: list[str] = []
+    columns: list[Any] = []
+    for position, name in enumerate(names):
+        found = {name: position}
+        if name in schema.timestamps:
+            found = part_columns(table.column(position), schema.timestamps[name], note)
+        header += found.keys()
+        columns += found.values()
+    return Expanded(table, header, columns)
 
 
 def _read_hours(column: Any, time: TimePart, note: Callable[[str], None]) -> Array:
@@ -122,6 +115,12 @@ def _from_arrow(column: Any, keep_minutes: bool) -> Any:
 
     from posteriori.tables import arrow
 
+    if arrow.is_string(column) and len(column) > _FEW_ROWS:
+        filled = arrow.to_numpy(pc.binary_length(column), missing=0) > 0
+        with_nulls = column.take(arrow.from_numpy(np.arange(len(column)), valid=filled))
+        with suppress(pa.ArrowInvalid):  # Arrow itself reads ISO 8601 that has no offset.
+            with_nulls[:_FEW_ROWS].cast(pa.timestamp("us"))  # It is slow to fail on a long column.
+            column = with_nulls.cast(pa.timestamp("us"))
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):

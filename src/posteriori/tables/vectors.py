@@ -11,18 +11,18 @@ from posteriori.tables.factors import Coded, is_missing
 from posteriori.tables.limits import check_columns
 from posteriori.tables.schema import element_names
 from posteriori.tables.spelling import CellError, quoted
-from posteriori.tables.table import ColumnTable, Table
+from posteriori.tables.table import Expanded, Table
 
 _SEQUENCES = (list, tuple, np.ndarray)
 
 
-class Unpacked(ColumnTable):
+class Unpacked(Expanded):
     """A table with one column for each element of the vectors whose `lengths` are given."""
 
     def __init__(self, table: Table, lengths: Mapping[str, int]) -> None:
         assert table.header is not None
         check_columns(table.shape[1] + sum(lengths.values()) - len(lengths))
-        self._table, self.matrices = table, dict[range, Array]()  # By their positions here.
+        self.matrices: dict[range, Array] = {}  # By their positions here.
         header: list[str] = []
         columns: list[Any] = []
         for position, name in enumerate(table.header):
@@ -34,10 +34,7 @@ class Unpacked(ColumnTable):
             else:
                 header.append(name)
                 columns.append(position)
-        super().__init__(header, table.shape[0], columns)
-
-    def _convert(self, column: Any) -> Any:
-        return self._table.column(column) if isinstance(column, int) else column
+        super().__init__(table, header, columns)
 
 
 def vector_length(column: Any) -> int:
