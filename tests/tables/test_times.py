@@ -1,7 +1,6 @@
 """Timestamps, durations and ordered categories."""
 
 import datetime as dt
-from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -16,7 +15,8 @@ from posteriori import BayesClassifier
 from posteriori.files.table import Files
 from posteriori.tables.joining import concatenate
 from posteriori.tables.memory import infer_schema, read_batch
-from posteriori.tables.schema import Kind
+from posteriori.tables.revision import revise
+from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.screening import screened
 from posteriori.tables.source import Stream
 from tests.support import LDA, same
@@ -161,6 +161,8 @@ def test_a_model_of_timestamps_goes_everywhere(tmp_path):
     assert model.predict_proba(
         pd.DataFrame(model.sample(5)[0], columns=by_hand(X).columns)
     ).shape == (5, 2)
+    with pytest.warns(UserWarning, match="valid feature names"):
+        same(model.predict_proba(new.to_numpy()), expected)
     with pytest.raises(ValueError, match="same order"):
         model.predict(new[["z", "when"]])
 
@@ -191,9 +193,10 @@ def test_a_stream_takes_timestamps_from_its_first_record():
 
 def test_a_model_without_the_parts_goes_on_ignoring_the_column():
     X, y = shifts()
-    model = LDA().fit(X.assign(when="x"), y)
-    schema = model.model_.schema.leaving_out({"when": "dates or times"})
-    assert contents(read_batch(X, replace(schema))) == contents(read(X[["z"]]))
+    schema = Schema(("when", "z"), (Kind.IGNORED, Kind.NUMERIC), reasons={"when": "dates or times"})
+    kept = read_batch(X, schema, y)
+    assert contents(kept) == contents(read(X[["z"]]))
+    assert revise(schema, kept, X, infer_schema)[0] is schema
 
 
 @pytest.mark.parametrize("form", [*FORMS, lambda X: X.astype(str)])

@@ -598,7 +598,9 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
             return
         shape = getattr(X, "shape", ())
         if schema.named or type(X) is not np.ndarray or shape[1:] != (len(schema.names),):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=len(shape) == 2)
+            # A table with timestamps may have either of two widths, which reading it checks.
+            check_width = len(shape) == 2 and not schema.time_parts
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=check_width)
 
     def _classify(self, function: Callable[[Model, Batch | Array], Array], X: Any) -> Array:
         model = self._learner and self._learner.model
