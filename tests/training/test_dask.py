@@ -27,16 +27,17 @@ dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
 UNEVEN = (0, 25, 0, 1, 44, 20, 0)
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def client():
-    loopback = {"host": "127.0.0.1", "dashboard_address": None}
-    http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, scheduler_kwargs=http, **loopback
-        ) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
@@ -280,15 +281,24 @@ def test_a_worker_with_another_version_is_named(client, shards, tmp_path):
         client.run(set_version, posteriori.__version__)
 
 
+def test_the_first_worker_of_an_adaptive_cluster_is_checked(tmp_path):
+    (preload := tmp_path / "older.py").write_text("import posteriori; posteriori.__version__ = '0'")
+    X, y = table()
+    with (
+        distributed.LocalCluster(n_workers=0, preload=[str(preload)], **LOOPBACK) as cluster,
+        distributed.Client(cluster),
+    ):
+        cluster.adapt(minimum=0, maximum=1, interval="0.5s", wait_count=100)
+        with pytest.raises(ImportError, match=r"worker at \S+ has posteriori 0\. Install"):
+            QDA().fit(da.from_array(X, 30), y)
+
+
 def test_a_scheduler_without_posteriori_is_named(shards, tmp_path):
     (tmp_path / "posteriori.py").write_text("raise ModuleNotFoundError('none here')")
-    serve = """
+    serve = f"""
 import sys
 from distributed import LocalCluster
-http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-with LocalCluster(
-    n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=http
-) as cluster:
+with LocalCluster(n_workers=0, **{LOOPBACK}) as cluster:
     print(cluster.scheduler_address, flush=True)
     sys.stdin.read()
 """

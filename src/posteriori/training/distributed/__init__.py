@@ -23,7 +23,9 @@ def inspect(judge: Callable[[Any], T], X: Any) -> T:
     if not is_lazy(X):
         return judge(X)
     from posteriori.training.distributed.preview import judge_preview
+    from posteriori.training.distributed.versions import check_current_cluster
 
+    check_current_cluster(wait_for_worker=True)
     return judge_preview(judge, X)
 
 

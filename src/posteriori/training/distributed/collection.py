@@ -14,6 +14,7 @@ from posteriori.tables.schema import Schema
 from posteriori.training.distributed.order import check_fixed_order
 from posteriori.training.distributed.partitions import Partitions, n_rows
 from posteriori.training.distributed.tree import STRIDE, as_tree, shared, summarise_all, task
+from posteriori.training.distributed.versions import check_current_cluster
 
 T = TypeVar("T")
 
@@ -30,6 +31,7 @@ class LazyRows:
         groups: Any,
         known: KnownLevels | None,
     ) -> None:
+        check_current_cluster(wait_for_worker=True)
         rows = Partitions(X)
         labels = rows.alongside(y, "y")
         weights = rows.alongside(sample_weight, "sample_weight")
@@ -52,6 +54,7 @@ def map_rows(function: Callable[[Batch], Array], schema: Schema, known: KnownLev
 
     # One row shows the type and width of the result, and raises at once if the model has none.
     empty = function(read_batch(np.zeros((1, len(schema.names))), schema))[:0]
+    check_current_cluster(wait_for_worker=False)
     rows = Partitions(X)
     check_fixed_order(rows.shuffles)
     work = shared(partial(_apply, function, schema, known, empty))

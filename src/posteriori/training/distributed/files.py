@@ -111,7 +111,7 @@ def connect(address: str, files: Files) -> Iterator[RemoteFiles]:
             f"No Dask scheduler answers at {address}. Check the address, and that it is running."
         ) from None
     with client:
-        check_cluster(client)
+        check_cluster(client, wait_for_worker=True)
         try:
             yield RemoteFiles(client, files)
         except (CancelledError, KilledWorker) as error:

@@ -12,7 +12,6 @@ from posteriori.tables.batch import Array
 from posteriori.tables.frames import as_column
 from posteriori.training.distributed.order import check_same_order, shuffles
 from posteriori.training.distributed.tree import shared, task
-from posteriori.training.distributed.versions import check_current_cluster
 
 
 class Partitions:
@@ -20,7 +19,6 @@ class Partitions:
 
     def __init__(self, collection: Any) -> None:
         _check_shape(collection)
-        check_current_cluster()
         self.sizes: list[int] | None = None
         self.shuffles = shuffles(collection)
         # Optimised apart, X and y could be cut differently, and would each read a common source.

@@ -11,7 +11,7 @@ from posteriori import __version__
 _VERSION = "posteriori:__version__"
 
 
-def check_current_cluster() -> None:
+def check_current_cluster(wait_for_worker: bool) -> None:
     """Check the cluster that Dask would compute on, if it would use one."""
     try:
         compute = get_scheduler()
@@ -19,11 +19,14 @@ def check_current_cluster() -> None:
         return
     client = getattr(compute, "__self__", None)
     if hasattr(client, "run_on_scheduler"):
-        check_cluster(client)
+        check_cluster(client, wait_for_worker)
 
 
-def check_cluster(client: Any) -> None:
-    """Raise `ImportError` unless the scheduler and the present workers have this version."""
+def check_cluster(client: Any, wait_for_worker: bool) -> None:
+    """Raise `ImportError` unless the scheduler and the present workers have this version.
+
+    `wait_for_worker` is for work that could not start without one: the first is then awaited.
+    """
     try:
         on_scheduler = client.run_on_scheduler(resolve_name, _VERSION)
     except (ImportError, AttributeError) as error:
@@ -31,6 +34,9 @@ def check_cluster(client: Any) -> None:
     faults = []
     if on_scheduler != __version__:
         faults.append(f"The Dask scheduler {_described(on_scheduler)}.")
+    elif wait_for_worker and not client.nthreads():
+        # An adaptive cluster starts workers only when it has a task, so it gets an empty one.
+        client.submit(int, pure=False).result()
 
     on_workers = client.run(resolve_name, _VERSION, on_error="return")
     # A worker that cannot be reached gives an OSError. Dask does its work elsewhere.
