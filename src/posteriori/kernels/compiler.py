@@ -1,9 +1,7 @@
 """Compiling kernels: on first use, once for all inputs, and cached on disk where possible."""
 
-import gc
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, update_wrapper
 from inspect import signature
 from pathlib import Path
@@ -16,7 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from posteriori.kernels.cache import KernelCache
-from posteriori.kernels.pipeline import KernelCompiler, Step
+from posteriori.kernels.pipeline import KernelCompiler, Step, compile_quickly
 
 F = TypeVar("F", bound=Callable[..., Any])
 Array: TypeAlias = NDArray[Any] | Any  # NumPy's own hints give Any for most arithmetic.
@@ -85,26 +83,13 @@ class Kernel:
         else:
             _announce_once()
             argument_types = _argument_types(self._function)
-            with _without_garbage_collection():
-                dispatcher.compile(argument_types)
+            compile_quickly(dispatcher, argument_types)
             saved.save(dispatcher.overloads[argument_types])
         dispatcher.disable_compile()
         self._compiled = dispatcher
         self.folder = saved.folder
         if saved.folder is None:
             _warn_unsaved()
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """The compiler makes so many objects that looking for garbage takes a tenth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _argument_types(function: Callable[..., Any]) -> tuple[Any, ...]:
