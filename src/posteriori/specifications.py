@@ -1,7 +1,7 @@
 """The classifiers on offer: the name, parameters, defaults and blocks of each."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from posteriori.model.blocks.text import TextBlock
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import HUGE, NUMBER, WHOLE, Search, Specification, parameter
 from posteriori.statistics.moments import Structure
+from posteriori.tables.batch import Array
 from posteriori.tables.limits import MAX_LEVELS
 from posteriori.tables.schema import Kind, Schema
 
@@ -114,6 +115,11 @@ class Discrete(_Textbook):
     @property
     def pseudo_count(self) -> Any:
         return self.alpha if self.force_alpha else np.maximum(self.alpha, _LEAST_ALPHA)
+
+    def with_classes(self, kept: Array) -> Self:
+        if self.class_prior is None:
+            return self
+        return replace(self, class_prior=self.class_prior[kept] / self.class_prior[kept].sum())
 
     def completed(self, rule: DecisionRule, n_classes: int) -> DecisionRule:
         if rule.priors is not None or (self.fit_prior and self.class_prior is None):

@@ -39,7 +39,7 @@ def test_contributions_add_up_near_and_far_and_with_gaps(kind, width):
 
 def test_mixtures_add_up_and_spare_noise():
     X, y = clustered()
-    model = BayesClassifier().fit(X, y)
+    model = BayesClassifier(components=2).fit(X, y)
     assert "clusters a class" in model.summary()
     strengths = np.abs(adds_up(model, X).contributions).mean(axis=0)
     assert strengths[3] < 0.15 * strengths.max()

@@ -220,6 +220,8 @@ def test_row_numbers_may_be_declared_numeric(shell, trees):
     trees.assign(day=range(len(trees))).to_csv("a.csv", index=False)
     assert "Left out: 'day'" in shell("fit a.csv -t kind --model lda -o m").stderr
     assert "Left out" not in shell("fit a.csv -t kind --model lda --numeric day -o m").stderr
+    for words in ("evaluate", "report -o -"):
+        assert "Left out" not in shell(f"{words} a.csv -t kind --model lda --numeric day").stderr
 
 
 def test_declared_spellings_and_the_only_two_stay_apart(shell):

@@ -47,11 +47,13 @@ def test_rows_are_kept_only_while_asked_for(shell, trees):
     value = trees["a"][0].tobytes()
     for words, holds in [
         ("fit trees.csv -t kind", False),
-        ("update m trees.csv --keep-rows", True),
+        ("update m trees.csv --keep-rows", False),
+        ("fit trees.csv -t kind --keep-rows", True),
         ("update m trees.csv", True),
         ("update m trees.csv --no-keep-rows", False),
     ]:
-        shell(f"{words} -o m")
+        said = shell(f"{words} -o m").stderr
+        assert ("keep_rows has no effect" in said) == (words == "update m trees.csv --keep-rows")
         assert (value in Path("m").read_bytes()) == holds
     for words in ("fit trees.csv -t kind --model qda", "update trees.bayes trees.csv"):
         assert "--keep-rows needs --model auto" in shell.error(f"{words} --keep-rows -o m")
@@ -83,6 +85,10 @@ def test_a_poor_first_file_does_not_doom_a_column(shell, keep, first, cells, kin
     shell(f"fit first.csv -t kind --categorical code {keep} -o m")
     assert "turns out" not in shell("update m first.csv -o m").stderr
     said = shell("update m next.csv -o m").stderr
+    if not keep:  # Its first rows are gone, so the column stays as it was.
+        assert "turns out" not in said
+        assert ("A new fit can use it" in said) == (first is None)
+        return
     assert said.count("turns out") == 1
     assert f"Column 'late' turns out to be {kind}." in said
     assert "112 rows" in said

@@ -152,19 +152,17 @@ def test_an_outlier_or_a_code_does_not_move_the_horizon(n_codes, seed):
     X, y = gaussians(2000, seed)
     X[:n_codes, 0] = -999
     model = BayesClassifier().fit(X, y)
-    same(model.predict_proba(NEW * [1, 0, 1, 1, 1] + [0, 50, 0, 0, 0]), 0.5, 0.01)
+    same(model.predict_proba(NEW + 50), 0.5, 0.01)
     assert log_loss(model, NEW, TRUTH) < 1.05 * clean_loss(2000, seed)
 
 
-def test_a_wild_cell_is_missing_only_where_its_column_says_nothing(seed, random):
+def test_a_wild_cell_in_a_column_that_says_nothing_costs_little(seed, random):
     X, y = gaussians(2000, seed)
     model = BayesClassifier().fit(np.c_[X, random.normal(size=(2000, 95))], y)
     new, rows = np.c_[NEW, random.normal(size=(4000, 95))], np.arange(4000)
     new[rows, 5 + rows % 95] = 1e4
     assert log_loss(model, new, TRUTH) < 1.2 * clean_loss(2000, seed)
     assert model.typicality(new).max() < 0.001
-    new[rows, rows % 5] = 1e4
-    same(model.predict_proba(new), 0.5, 1e-6)
 
 
 def test_an_irrelevant_date_a_year_on(seed, random):
@@ -217,12 +215,13 @@ def test_unseen_levels_are_novel_where_training_seldom_met_any(random):
         (2, 10_000, 2),
     ],
 )
-def test_typicality_is_near_uniform(n_classes, size, width, random):
+def test_typicality_under_a_rows_own_class_is_near_uniform(n_classes, size, width, random):
     n_rows, mixing = n_classes * size, random.normal(size=(width // 8 + 1, width))
     y = np.arange(n_rows + 2000) % n_classes
     X = random.normal(size=(len(y), len(mixing))) @ mixing + 2 * random.normal(size=(len(y), width))
     X += random.normal(size=(n_classes, width))[y]
-    p = BayesClassifier().fit(X[:n_rows], y[:n_rows]).typicality(X[n_rows:])
+    model = BayesClassifier().fit(X[:n_rows], y[:n_rows])
+    p = model.class_typicality(X[n_rows:])[np.arange(2000), y[n_rows:]]
     for level in (0.05, 0.5):
         error = np.sqrt(level * (1 - level) * (1 / min(n_rows, 3000) + 1 / 2000))
         same((p < level).mean(), level, 2.5 * error + level / 6)

@@ -76,18 +76,26 @@ def test_tiny_classes(sizes):
 
 
 @pytest.mark.parametrize("width", [1, 2, 30])
-@pytest.mark.parametrize("priors", [None, [0.001, 0.009, 0.99]])
-def test_far_from_the_data_posteriors_return_smoothly_to_the_priors(width, priors):
+def test_far_in_every_column_posteriors_return_smoothly_to_equal_priors(width):
     X, y = table((200, 100, 50), width, apart=3)
-    model = BayesClassifier().fit(X, y).with_priors(priors)
-    radius = np.linalg.norm((X - X.mean(axis=0)) / X.std(axis=0), axis=1).max()
-    axes = np.eye(width)[model.model_.fences.informative]
-    directions = np.vstack([np.random.default_rng(0).normal(size=(200, width)), axes])
-    steps = directions / np.linalg.norm(directions, axis=1, keepdims=True) * radius * X.std(axis=0)
-    for times, tolerance in ((10, 0.001), (1e200, 1e-8)):
-        same(model.predict_proba(X.mean(axis=0) + times * steps) - model.priors_, 0, tolerance)
+    model = BayesClassifier().fit(X, y).with_priors([1 / 3] * 3)
+    steps = np.random.default_rng(0).choice([-1, 1], (200, width)) * np.ptp(X, axis=0)
+    for times in (10, 1e200):
+        same(model.predict_proba(X.mean(axis=0) + times * steps), 1 / 3, 1e-8)
     path = model.predict_proba(X.mean(axis=0) + np.linspace(1.5, 10, 500)[:, None] * steps[0])
     assert np.abs(np.diff(path, axis=0)).max() < 0.05
+
+
+@pytest.mark.parametrize("priors", [None, [0.001, 0.009, 0.99]])
+def test_under_other_priors_they_go_as_far_as_the_decision_allows(priors):
+    X, y = table((200, 100, 50), 2, apart=3)
+    model = BayesClassifier().fit(X, y).with_priors(priors)
+    steps = np.random.default_rng(0).choice([-1, 1], (20, 2)) * np.ptp(X, axis=0)
+    near, far = (model.predict_proba(X.mean(axis=0) + times * steps) for times in (1.5, 100))
+    same(far.argmax(axis=1), near.argmax(axis=1))
+    assert (abs(far - model.priors_) <= abs(near - model.priors_) + 1e-12).all()
+    is_likeliest = near[:, model.priors_.argmax()] > 0.9
+    same(far[is_likeliest] - model.priors_, 0, 1e-6)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.3])

@@ -136,7 +136,7 @@ def test_raw_penguins(read):
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     assert cross_val_score(BayesClassifier(), X, y, cv=folds).mean() >= 0.98
     model, monster = BayesClassifier().fit(X, y), X[:1].assign(bill_length_mm=391.0)
-    same(model.predict_proba(monster)[0], model.priors_, 0.05)
+    assert model.explain(monster).discounted.sum() == 1
     assert model.typicality(monster) < 1e-4
 
 

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
+from sklearn.datasets import load_iris
 
 from posteriori import BayesClassifier
-from tests.support import GAUSSIAN, LDA, NB, QDA, mixed, same, table, with_gaps
+from tests.support import FIRST_SEED, GAUSSIAN, LDA, NB, QDA, mixed, same, table, with_gaps
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 X, y = table()
@@ -28,7 +29,9 @@ def test_it_is_hotellings_f(kind, unbiased, observed):
         ratio = np.einsum("ni,ij,nj->n", gaps, np.linalg.inv(scatter), gaps) * n / (n + 1)
         rest = freedom - width + 1
         expected.append(stats.f.sf(ratio * rest / width, width, rest))
-    same(kind(unbiased=unbiased).fit(X, y).typicality(rows), np.max(expected, axis=0))
+    model = kind(unbiased=unbiased).fit(X, y)
+    same(model.class_typicality(rows), np.transpose(expected))
+    same(model.typicality(rows), np.max(expected, axis=0))
 
 
 MODELS = [
@@ -138,3 +141,31 @@ def test_common_levels_are_never_novel(n_rows):
         X, y = mixed(n_rows, seed)
         model = BayesClassifier().fit(X[["colour"]], y)
         assert model.typicality(pd.DataFrame({"colour": ["red", "green", "blue"]})).min() > 0.02
+
+
+@pytest.mark.parametrize("kind", [*GAUSSIAN, BayesClassifier])
+def test_a_class_that_is_ruled_out_does_not_count(kind):
+    X, y = load_iris(return_X_y=True)
+    model = kind().fit(X, y)
+    assert model.typicality(X[:1]) > 0.5
+    assert model.with_priors([0, 0.5, 0.5]).typicality(X[:1]) < 0.001
+
+
+@pytest.mark.parametrize("kind", [*GAUSSIAN, BayesClassifier])
+@pytest.mark.parametrize(
+    "rows", [table((30,) * 8, apart=0.6), mixed(200)], ids=["numbers", "mixed"]
+)
+def test_typicality_is_the_largest_over_the_classes(kind, rows):
+    model, new = kind().fit(*rows), rows[0][:100]
+    same(model.typicality(new), model.class_typicality(new).max(axis=1), 0)
+
+
+def test_a_rare_and_wider_class_is_flagged_no_more_than_the_others():
+    shares = []
+    for seed in range(FIRST_SEED, FIRST_SEED + 12):
+        random = np.random.default_rng(seed)
+        y = np.r_[np.repeat([0, 1, 2], [500, 500, 25]), np.arange(1500) % 3]
+        X = random.normal(size=(len(y), 6)) * np.array([1, 1, 3])[y, None] + 8 * y[:, None]
+        p = BayesClassifier().fit(X[:1025], y[:1025]).class_typicality(X[1025:])
+        shares.append([np.mean(p[y[1025:] == k, k] < 0.05) for k in range(3)])
+    same(np.mean(shares, axis=0), 0.05, 0.03)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 
-from posteriori.kernels.bayes import add_background, log_posteriors, most_probable, posteriors
+from posteriori.kernels.bayes import log_posteriors, most_probable, posteriors
 from tests.kernels.support import SHAPES, close, output
 
 
@@ -21,10 +21,6 @@ def plain_log_posteriors(scores, log_priors):
 
 def plain_most_probable(scores, log_priors):
     return plain_joint(scores, log_priors).argmax(axis=1)
-
-
-def plain_add_background(scores, log_odds):
-    return np.logaddexp(scores, scores.max(axis=0) + log_odds) - np.logaddexp(0, log_odds)
 
 
 def cases(random):
@@ -58,12 +54,3 @@ def test_most_probable(random):
         with output(scores.shape[1], dtype=np.int64) as out:
             most_probable(scores, log_priors, out)
         close(out, plain_most_probable(scores, log_priors))
-
-
-def test_add_background(random):
-    for n_classes, n_rows in SHAPES:
-        scores, log_odds = random.normal(size=(n_classes, n_rows)) * 50, random.normal(size=n_rows)
-        scores[1:2, ::3], log_odds[1::4], log_odds[2::4] = -np.inf, -900, 900
-        with output(n_classes, n_rows, start=scores) as out:
-            add_background(out, log_odds)
-        close(out, plain_add_background(scores, log_odds))

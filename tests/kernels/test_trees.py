@@ -5,6 +5,7 @@ from posteriori.kernels.trees import (
     FLOOR,
     GAP,
     NO_EDGE,
+    WITHHELD,
     add_cells,
     bin_rows,
     count_cells,
@@ -48,10 +49,12 @@ def some_forest(random, n_trees=3):
 
 def plain_place_edges(values, weights):
     distinct, which = np.unique(values, return_inverse=True)
-    passed = np.minimum(np.bincount(which, weights), weights.sum() / GAP).cumsum()
-    cuts = np.arange(len(distinct) - 1)
-    if len(distinct) > GAP:
-        cuts = np.flatnonzero(np.diff(np.floor(passed[:-1] / passed[-1] * GAP), prepend=0))
+    if len(distinct) < 2:
+        return np.empty(0)
+    rooms = np.minimum(np.bincount(which, weights), 3 * weights.sum() / GAP)
+    by_rank = (rooms.cumsum() - rooms / 2) / rooms.sum()
+    positions = GAP * (0.8 * by_rank + 0.2 * (distinct - distinct[0]) / np.ptp(distinct))
+    cuts = np.searchsorted(positions[1:], np.arange(1, min(int(positions[-1]) + 1, GAP)))
     return 0.5013 * distinct[cuts] + 0.4987 * distinct[cuts + 1]
 
 
@@ -72,7 +75,7 @@ def test_an_edge_parts_any_numbers_that_differ_by_more_than_rounding():
     values = np.array([-NO_EDGE, 0.3, 0.1 + 0.2, 0.3 + 1e-13, NO_EDGE])
     with output(GAP) as out:
         place_edges(values, np.ones(5), out)
-    assert np.searchsorted(out, values).tolist() == [0, 1, 1, 2, 3]
+    assert np.searchsorted(np.unique(out), values).tolist() == [0, 1, 1, 2, 3]
 
 
 def plain_bin_rows(numbers, edges, codes, lookup):
@@ -156,6 +159,7 @@ def plain_find_cells(bins, forest):
 def test_find_cells(random, n_rows):
     forest, bins = some_forest(random), binned(random, n_rows)
     bins[random.random(bins.shape) < 0.1] = GAP
+    bins[random.random(bins.shape) < 0.1] = WITHHELD
     with output(3, n_rows, dtype=np.int64) as out:
         find_cells(bins, forest.nodes, out)
     assert (out == plain_find_cells(bins, forest)).all()

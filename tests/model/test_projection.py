@@ -87,7 +87,7 @@ def test_gaps_weaken_the_evidence_and_no_more(model):
 
 def test_rows_without_a_vector_teach_nothing(model):
     (view,), nothing = projections(model), Categories(np.empty((500, 0), int), ())
-    rows = Batch(np.r_[X, np.full((20, 300), np.nan)], nothing)
+    rows = model.model_.prepared(Batch(np.r_[X, np.full((20, 300), np.nan)], nothing))
     found = view.summarise(rows, np.r_[y, y[:20]], 4).mixture.moments
     same(found.weights, view.mixture.moments.weights)
     same(found.means, view.mixture.moments.means)
@@ -129,16 +129,6 @@ def test_rare_pixels_are_not_wild():
     assert np.mean(model.typicality(rows[400:]) < 0.01) < 0.04
     rows[:, 9] = 9999
     assert model.typicality(rows[:9]).max() < 0.01
-
-
-def test_rows_that_were_added_can_be_taken_out(model):
-    def terms(fitted):
-        """Unweighted, since the rows also tuned the weights, and that stays."""
-        return np.array([*projections(fitted)[0].terms(fitted.as_batch(FRESH))])
-
-    more = BayesClassifier().fit(X, y).partial_fit(FRESH[:30], TRUTH[:30])
-    assert np.abs(terms(more) - terms(model)).max() > 0.5
-    same(terms(more.without(FRESH[:30], TRUTH[:30])), terms(model), 1e-6)
 
 
 def test_typicality_is_calibrated_though_the_axes_saw_every_row(model):

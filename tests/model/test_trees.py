@@ -51,7 +51,7 @@ def test_a_plain_gaussian_model_has_no_trees():
     assert trees_of(BayesClassifier(covariance="full").fit(*rules(300))) is None
 
 
-def test_counts_add_subtract_and_scale(model):
+def test_counts_add_and_scale(model):
     (X, y), view = rules(400, 2), trees_of(model)
     weights = np.arange(400) % 3
 
@@ -62,7 +62,6 @@ def test_counts_add_subtract_and_scale(model):
     whole, first, second = map(counted, (np.arange(400), np.arange(150), np.arange(150, 400)))
     same(whole.counts[: view.forest.n_trees] - np.bincount(y), 0)
     same((first + second).counts, whole.counts)
-    same((whole - first).counts, second.counts)
     same(whole.scaled(2).counts, (whole + whole).counts)
     same(counted(np.arange(400), weights).counts, counted(np.arange(400).repeat(weights)).counts)
 
@@ -199,17 +198,6 @@ def test_weighted_counts_are_stored_exactly_and_mostly_for_leaves():
     restored = TreesBlock.restore(State(stored, {"classes": 3, "numeric": 3, "categorical": 1}))
     assert (restored.counts == view.counts).all()
     assert len(stored["counts"]) < 0.6 * np.count_nonzero(view.counts)
-
-
-@pytest.mark.parametrize("gone", "abcd")
-def test_a_level_that_is_dropped_becomes_a_gap_and_the_others_score_as_before(gone):
-    X, y = rules(1000)
-    X.loc[::9, "site"] = None
-    model = BayesClassifier().fit(X, y)
-    view, others = trees_of(model), np.array(sorted(set("abcd") - {gone}), object)
-    fewer = view.keeping_levels([others])
-    assert sorted(fewer.binning.levels[0]) == list(others)
-    same(scores(fewer, model, X), scores(view, model, X.assign(site=X.site.where(X.site != gone))))
 
 
 def test_a_pickle_holds_no_level_of_the_rows_that_were_predicted(model):

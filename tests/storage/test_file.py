@@ -72,6 +72,23 @@ def test_files_of_every_released_format_predict_as_they_did_and_go_on_learning(f
 
 
 @pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("coded", np.where(np.arange(90)[:, None] % 7 == np.arange(3), -999, X)),
+        ("merged", X + 20),
+        ("streamed", MIXED),
+    ],
+)
+def test_so_do_the_other_forms_of_the_default_in_format_2(name, rows):
+    model = load(SAVED / f"format2/{name}.bayes")
+    same(model.predict_proba(rows[:5]), np.loadtxt(SAVED / f"format2/{name}.txt"), 1e-7)
+    assert model.missing_values == ([-999] if name == "coded" else None)
+    assert model.typicality(rows[:5]).min() > 0.001
+    before = model.class_count_
+    same(model.partial_fit(rows, y).class_count_, before + np.bincount(y))
+
+
+@pytest.mark.parametrize(
     "classes",
     [
         ["é", "1.10", "a\nb"],

@@ -241,3 +241,9 @@ def test_grades_give_the_model_of_their_ranks(tmp_path):
         BayesClassifier().fit(X, y).predict_proba(X),
         BayesClassifier().fit(ranks, y).predict_proba(ranks),
     )
+
+
+def test_a_timestamp_is_one_feature_to_scikit_learn():
+    X, y = shifts()
+    assert LDA().fit(X, y).n_features_in_ == 2
+    assert "when" in posteriori.StepwiseSelector().fit(X, y).transform(X)

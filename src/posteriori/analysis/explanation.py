@@ -48,6 +48,8 @@ class Explanation:
         The log posterior odds, and the log prior odds.
     contributions : ndarray or sparse array of shape (n_samples, n_features)
         Each column's part of their difference, in nats. Positive favours the winner.
+    discounted : ndarray of shape (n_samples, n_features)
+        Whether each cell lay so far beyond the training rows that it was not taken at its word.
 
     Examples
     --------
@@ -117,6 +119,14 @@ class Explanation:
         # A row that no class could have produced gets the priors, so no column has a say.
         possible = self.log_likelihood[np.arange(len(self)), first] > -np.inf
         return contributions(self._model, self._batch, first, np.where(possible, second, first))
+
+    @cached_property
+    def discounted(self) -> Array:
+        """(rows, columns)."""
+        out = np.zeros((len(self), len(self.columns)), bool)
+        numeric = list(self._model.schema.positions(Kind.NUMERIC))
+        out[:, numeric] = self._model.discounted(self._batch)
+        return out
 
     def reasons(self, row: int = 0, most: int = _MOST_COLUMNS) -> list[tuple[str, str, float]]:
         """One row's contributions, strongest first.
@@ -228,6 +238,8 @@ class Explanation:
         j = schema.positions(kind).index(position)
         if kind is Kind.NUMERIC:
             value = as_rows(self._batch.numeric[:1])[0, j]
+            if self.discounted[0, position]:
+                return f"{number(value, 6)} (discounted)"
             return "missing" if np.isnan(value) else number(value, 6)
         if kind is Kind.CATEGORICAL:
             codes, levels = self._batch.categorical

@@ -18,7 +18,7 @@ def leave_one_out(task: Task) -> Array:
     if len(task.batch) < 2:
         raise ValueError("Leaving one row out needs at least 2 rows.")
     model = task.fit()
-    batch = model.cleaned(task.batch, training=True)
+    batch = model.prepared(task.batch, training=True)
     alone = np.flatnonzero(model.sizes[task.truth] == 1)
 
     def left_out(block: Block) -> Array:
@@ -26,8 +26,7 @@ def leave_one_out(task: Task) -> Array:
         scores[task.truth[alone], alone] = -np.inf  # Without its only row a class has no density.
         return scores
 
-    scores = model.combine(map(left_out, model.scored), batch, slice(0, len(batch)))
-    scores[task.truth[alone], alone] = -np.inf  # Nor any share of a background.
+    scores = sum(map(left_out, model.scored), np.zeros((len(model.classes), len(batch))))
     out = np.empty(scores.shape[::-1])
     bayes.posteriors(scores, model.log_priors, out)
     return out

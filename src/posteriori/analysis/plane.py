@@ -64,7 +64,7 @@ def fisher_of(model: Model) -> tuple[Fisher, Callable[[Batch], Array]]:
     spread = spread[spread.any(axis=1)]
     pooled = averaged(gaussians.covariance, np.arange(len(shares)), shares, spread)
     fisher = Fisher(replace(gaussians, means=means, covariance=pooled), model.priors)
-    return fisher, lambda batch: block.scaled_rows(model.cleaned(batch).numeric[:])
+    return fisher, lambda batch: block.scaled_rows(model.prepared(batch).numeric[:])
 
 
 def axis_names(fisher: Fisher) -> list[str]:

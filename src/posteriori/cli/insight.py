@@ -34,6 +34,7 @@ def evaluate(
     loo: LeaveOneOut = False,
     positive: Positive = None,
     family: options.ModelFamily = options.Family.AUTO,
+    numeric: options.Numeric = None,
     categorical: options.Categorical = None,
     text: options.Text = None,
     ignore: options.Ignore = None,
@@ -71,7 +72,7 @@ def evaluate(
     )
     rule, stepwise, cv = rule_of(priors, costs), stepwise_of(select, max_columns), _cv(folds, loo)
     with open_files(data, [target]) as files:
-        schema = infer_schema(files, target, categorical, text, ignore, group, weight)
+        schema = infer_schema(files, target, categorical, text, ignore, group, weight, numeric)
         task, sample = _read(files, specification, schema, rule, seed or 0)
     found = cross_validate(replace(task, prepare=stepwise), split(task, cv, seed or 0), positive)
     whole = {"sampled": not sample.is_whole, "total_rows": sample.n_rows}
@@ -113,6 +114,7 @@ def report(
     loo: LeaveOneOut = False,
     positive: Positive = None,
     family: options.ModelFamily = options.Family.AUTO,
+    numeric: options.Numeric = None,
     categorical: options.Categorical = None,
     text: options.Text = None,
     ignore: options.Ignore = None,
@@ -138,7 +140,7 @@ def report(
     specification = specification_of(family, seed=seed if family is options.Family.AUTO else None)
     rule, stepwise, cv = rule_of(priors, costs), stepwise_of(select, max_columns), _cv(folds, loo)
     with open_files(data, [target]) as files:
-        schema = infer_schema(files, target, categorical, text, ignore, group, weight)
+        schema = infer_schema(files, target, categorical, text, ignore, group, weight, numeric)
         task, sample = _read(files, specification, schema, rule, seed or 0)
         study = Study(
             task, split(task, cv, seed or 0), sample.n_rows, sample.totals, stepwise, positive

@@ -216,10 +216,11 @@ def _spellings(model: "Model") -> list[dict[Any, int]]:
 def _save(learner: "Learner", output: str) -> None:
     from posteriori.model.blocks.base import counted
     from posteriori.storage.file import save_learner
+    from posteriori.training.learning import joined
 
     model = learner.model
     model.rule.check(model.classes, model.weights)
     notice(*(f"Warning: {warning}" for warning in model.warnings()))
-    save_learner(learner, output)
+    save_learner(joined(learner), output)
     classes, rows = counted(len(model.classes), "class"), counted(int(model.sizes.sum()), "row")
     notice(f"Saved {output}: {model.specification.name}, {classes}, {rows}.")

@@ -55,10 +55,10 @@ def surprises(
     return excess, variance + np.zeros_like(excess)
 
 
-def least_surprise(excess: Array, variance: Array) -> Array:
-    """The z-score under the class that fits best; -inf for a row with nothing to judge."""
+def z_scores(excess: Array, variance: Array) -> Array:
+    """Return (classes, rows) surprises, which are -inf where there is nothing to judge."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(variance > 1e-12, excess / np.sqrt(variance), -np.inf).min(axis=0)
+        return np.where(variance > 1e-12, excess / np.sqrt(variance), -np.inf)
 
 
 def at_positions(table: Array, positions: Array) -> Array:

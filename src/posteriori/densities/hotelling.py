@@ -1,7 +1,8 @@
 """How far a new row lies from Gaussians whose means and covariances were estimated.
 
 Both null distributions allow for the error of those estimates. They take rows of the modelled
-columns, and give each row its highest p-value under the Gaussians that are `present`.
+columns, and give (Gaussians, rows) p-values. The exact tails are slow, so where only the largest
+among some `contenders` is wanted, those that cannot be the largest are left at 0.
 """
 
 from dataclasses import dataclass, replace
@@ -19,6 +20,9 @@ from posteriori.statistics.scatter import reciprocal
 WILD_SHARE = 0.01
 # Exactly 1 says that there was nothing to judge, which is not so of a row at a class's mean.
 MOST_TYPICAL = np.nextafter(1.0, 0.0)
+# An approximate z-score is trusted to within this share of itself, or of 1. With few degrees of
+# freedom it is far worse in the tails than near the middle.
+_Z_ERROR = 0.5
 
 
 @dataclass(frozen=True)
@@ -92,27 +96,31 @@ class Hotelling:
         # The half is for the residual that a new row does not take out of the scatter.
         return concentration * mean, concentration * (1 - mean) + 0.5 / self.dispersion
 
-    def p_values(self, rows: Array, present: Array) -> Array:
+    def p_values(self, rows: Array, contenders: Array | None = None) -> Array:
         from scipy.special import betainc, betaincc
 
         squared, _, dims = self.gaussians.distances(rows)
-        (a, b), odds = self.shapes(dims), squared * self.weight
-        # Paulson's normal approximation finds the few classes that are worth the exact tail.
+        a, b, odds = np.broadcast_arrays(*self.shapes(dims), squared * self.weight)
+        # Paulson's normal approximation.
         root = np.cbrt(odds * b / a)
         z = ((1 - 1 / (9 * b)) * root - 1 + 1 / (9 * a)) / np.sqrt(root**2 / b + 1 / a)
-        a, b, odds = _nearest(z, present, a, b, odds)
+        wanted = _worth_the_tail(z, contenders)
+        a, b, odds = a[wanted], b[wanted], odds[wanted]
         tails = betainc(b, a, 1 / (1 + odds))
         lost = odds < 1e-6  # Adding 1 rounds most of these away. The other form is slower.
         tails[lost] = betaincc(a[lost], b[lost], odds[lost] / (1 + odds[lost]))
-        judged = (dims > 0) & self.freedom[present].all()
-        return np.where(judged, tails.max(axis=0).clip(max=MOST_TYPICAL), 1.0)
+        p_values = np.zeros(z.shape)
+        p_values[wanted] = tails.clip(max=MOST_TYPICAL)
+        return np.where((dims > 0) & (self.freedom > 0), p_values, 1.0)
 
 
-def _nearest(z: Array, present: Array, *fields: Array) -> list[Array]:
-    """(Gaussians, rows) fields at each row's three lowest z-scores."""
-    count = min(3, int(present.sum()))
-    lowest = np.where(present[:, None], z, np.inf).argpartition(count - 1, axis=0)[:count]
-    return [np.take_along_axis(np.broadcast_to(each, z.shape), lowest, 0) for each in fields]
+def _worth_the_tail(z: Array, contenders: Array | None) -> Array:
+    """Return the mask of the (Gaussians, rows) approximate z-scores that may be a row's least."""
+    if contenders is None:
+        return np.ones(z.shape, bool)
+    z = np.where(contenders[:, None], z, np.inf)
+    least = z.min(axis=0)
+    return z <= least + _Z_ERROR * np.maximum(np.abs(least), 1)
 
 
 def _concentration(freedom: Array, ridge: Array, mean: Array) -> Array:
@@ -157,7 +165,7 @@ class Student:
         means = scale * (digamma(n / 2 + 0.5) - digamma(n / 2))
         return scale, means, scale**2 * (zeta(2, n / 2) - zeta(2, n / 2 + 0.5))
 
-    def p_values(self, rows: Array, present: Array) -> Array:
+    def p_values(self, rows: Array, contenders: Array | None = None) -> Array:
         from scipy.special import erfc, gammaincc
 
         self.gaussians.distances(rows)  # Refuses what is not finite.
@@ -169,11 +177,11 @@ class Student:
             terms = np.fmax(np.log1p((rows - centre) ** 2 * self.weight[g]) * scale[g], 0)
             totals[g], largest[g] = terms.sum(axis=1), terms.max(axis=1, initial=0)
         rates = reciprocal(variances) * means
-        z = (np.cbrt(totals * reciprocal(means)) - 1) * np.sqrt(means * rates)
-        shapes, totals, largest = _nearest(z, present, means * rates, totals * rates, largest)
-        p_values = np.where(shapes > 0, gammaincc(shapes, totals).clip(max=MOST_TYPICAL), 1.0)
+        # The test for a wild cell can overturn any order of the classes, so all tails are needed.
+        shapes = means * rates
+        tails = gammaincc(shapes, totals * rates).clip(max=MOST_TYPICAL)
         wild = observed.sum(axis=1).clip(1) / WILD_SHARE * erfc(np.sqrt(largest / 2))
-        return np.minimum(p_values, wild).max(axis=0)
+        return np.minimum(np.where(shapes > 0, tails, 1.0), wild)
 
 
 Null = Hotelling | Student

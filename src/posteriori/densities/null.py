@@ -6,10 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from posteriori.kernels.compiler import Array
+from posteriori.statistics.scatter import reciprocal
 
-_KNOTS = 200
+_KNOTS = 200  # Enough to place a p-value within 4% of itself.
 _BLUR = 0.2  # Standard deviations. A normal tail is as steep only beyond five.
-_TAIL_SHARE, _TAIL_ROWS = 0.05, 10
+# The tail is fitted to this share of the largest surprises, and to at least this many.
+_TAIL_SHARE = 0.05
+_TAIL_ROWS = 10
+# A class's spread of surprises is drawn toward that of all classes by this many pseudo-rows.
+_SPREAD_PSEUDO_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,73 @@ class NullDistribution:
         return np.exp(within - beyond / self.tail)
 
 
+@dataclass(frozen=True)
+class ClassNulls:
+    """A null distribution for each class: one shape, moved and stretched to suit the class.
+
+    So a small class borrows its tails from the others. `sums` has the weight, the sum and the sum
+    of squares of each class's held-out surprises. Without a shape, surprises are taken as z-scores.
+    """
+
+    shape: NullDistribution | None
+    sums: Array  # (3, classes)
+
+    @staticmethod
+    def of(surprises: Array, labels: Array, weights: Array, n_classes: int) -> "ClassNulls":
+        """From the (rows,) surprises of held-out rows under their own classes."""
+        return ClassNulls(None, np.zeros((3, n_classes))).after(0.0, surprises, labels, weights)
+
+    def after(self, kept: float, surprises: Array, labels: Array, weights: Array) -> "ClassNulls":
+        """With more held-out rows, and this share `kept` of the earlier ones' weight."""
+        judged = np.isfinite(surprises)
+        surprises, labels, weights = surprises[judged], labels[judged], weights[judged]
+        powers = np.array([weights, weights * surprises, weights * surprises**2])
+        n_classes = self.sums.shape[1]
+        sums = kept * self.sums + [np.bincount(labels, each, n_classes) for each in powers]
+        # Each row is left out of its own class's sums, as a new row would be.
+        slopes, intercepts = _standardisers(sums, sums[:, labels] - powers)
+        standard = slopes * surprises + intercepts
+        return ClassNulls(NullDistribution.after(self.shape, kept, standard, weights), sums)
+
+    def scaled(self, factor: float) -> "ClassNulls":
+        shape = self.shape and replace(self.shape, rows=factor * self.shape.rows)
+        return ClassNulls(shape, factor * self.sums)
+
+    @cached_property
+    def standardisers(self) -> tuple[Array, Array]:
+        """The (classes, 1) slopes and intercepts that put surprises on the scale of the shape."""
+        slopes, intercepts = _standardisers(self.sums, self.sums)
+        return slopes[:, None], intercepts[:, None]
+
+    def p_values(self, surprises: Array) -> Array:
+        """Both are (classes, rows)."""
+        if self.shape is None:
+            return normal_tail(surprises)
+        slopes, intercepts = self.standardisers
+        return self.shape.p_values(slopes * surprises + intercepts)
+
+
+def _standardisers(by_class: Array, sums: Array) -> tuple[Array, Array]:
+    """Return the lines that give each set of `sums` the mean and spread of all the classes."""
+    rows, total, squares = by_class
+    mean = total.sum() * reciprocal(rows.sum())
+    scatter = (squares - total**2 * reciprocal(rows)).sum()
+    variance = scatter * reciprocal((rows - 1).clip(0).sum())
+    if not variance > 1e-12:  # Too few rows, or all alike.
+        return np.ones(sums.shape[1]), np.zeros(sums.shape[1])
+
+    rows, total, squares = sums * (sums[0] > 1e-9)
+    # Chance alone gives a squared shift of variance / rows. Only what is well past that is kept.
+    shifts = (total - mean * rows) * reciprocal(rows)
+    shifts *= rows * shifts**2 / (rows * shifts**2 + 2 * variance)
+    scatters = (squares - total**2 * reciprocal(rows)).clip(0)
+    variances = (scatters + _SPREAD_PSEUDO_ROWS * variance) / (
+        (rows - 1).clip(0) + _SPREAD_PSEUDO_ROWS
+    )
+    slopes = np.sqrt(variance / variances)
+    return slopes, mean - slopes * (mean + shifts)
+
+
 def normal_tail(surprises: Array) -> Array:
     from scipy.special import ndtr
 
@@ -83,7 +155,8 @@ def normal_tail(surprises: Array) -> Array:
 def joint_p_values(p_values: Array, shares: Array) -> Array:
     """The chance that the oddest of several independent tests is as odd as this (Sidak).
 
-    Both are (tests, rows). Each test gets its share of the chance; one of 0 had nothing to judge.
+    Both have the tests first. Each test gets its share of the chance, which is 0 if it had nothing
+    to judge.
     """
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = np.log1p(-p_values) * (shares.sum(axis=0) / shares)

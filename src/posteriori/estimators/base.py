@@ -18,6 +18,7 @@ from posteriori.analysis.task import Task, read_labelled
 from posteriori.estimators import images
 from posteriori.estimators.persistence import Persistent
 from posteriori.model import prediction, summary
+from posteriori.model.classes import chosen_classes
 from posteriori.model.learner import Learner
 from posteriori.model.model import Model
 from posteriori.model.rule import DecisionRule
@@ -33,6 +34,7 @@ from posteriori.training import distributed, fitting, learning
 from posteriori.training.removal import without
 from posteriori.training.revising import revised
 from posteriori.training.scoring import accuracy
+from posteriori.training.waiting import is_overdue
 
 if TYPE_CHECKING:
     from posteriori.analysis.explanation import Explanation
@@ -277,8 +279,8 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     def without(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take rows out again.
 
-        A textbook model of complete rows becomes the fit without them. In a tuned model they leave
-        the statistics and any kept sample; what was chosen on them, such as split points, stays.
+        A textbook model of complete rows becomes the fit without them. `BayesClassifier` is fitted
+        again on the rest of its sample of rows, so it needs `keep_rows` or an unbroken stream.
 
         Parameters
         ----------
@@ -297,7 +299,8 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         Raises
         ------
         ValueError
-            If that would take out more than was added, or the model has a `half_life`.
+            If that would take out more than was added, the model has a `half_life`, or it needs
+            a sample of rows that it does not have.
 
         Examples
         --------
@@ -310,6 +313,34 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         schema = self.model_.schema
         self._check_columns(distributed.outline(X), schema)
         return copy(self)._adopt(without(self._fitted, self._source(X, schema, y, sample_weight)))
+
+    def with_classes(self, classes: Any) -> Self:
+        """Keep only some classes, or rename some, without refitting.
+
+        Priors that were given keep their ratios. A shared covariance stays that of all classes.
+
+        Parameters
+        ----------
+        classes : list or mapping
+            The labels to keep, or `{old label: new label}` for those to rename.
+
+        Returns
+        -------
+        Classifier
+            A new model. This one does not change.
+
+        Examples
+        --------
+        >>> from posteriori import GaussianNB
+        >>> model = GaussianNB().fit([[1], [3], [6], [8], [20], [22]], list("aabbcc"))
+        >>> model.with_classes(["a", "c"]).with_classes({"a": "low"}).classes_.tolist()
+        ['c', 'low']
+        """
+        learner = self._fitted
+        learner = learning.with_classes(learner, *chosen_classes(learner.model, classes))
+        before, after = self.model_.parameters, learner.model.parameters
+        changed = {name: value for name, value in after.items() if value is not before[name]}
+        return copy(self)._adopt(learner).set_params(**changed)  # type: ignore[no-any-return]
 
     def with_priors(self, priors: Any) -> Self:
         """Change the priors, without refitting.
@@ -374,7 +405,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         >>> "4 rows" in model.summary()
         True
         """
-        return summary.summary(self.model_)
+        return summary.summary(self._fitted.model)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `posteriori.load` and the command line read.
@@ -390,7 +421,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         >>> model = GaussianNB().fit([[1], [3], [6], [8]], list("aabb"))
         >>> model.save("model.bayes")
         """
-        save_learner(self._fitted, path)
+        save_learner(learning.joined(self._fitted), path)
 
     def to_onnx(
         self, path: str | os.PathLike[str], typicality: bool = False, dtype: Any = "float64"
@@ -416,7 +447,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         """
         from posteriori.export import write_onnx
 
-        write_onnx(self.model_, path, typicality, dtype)
+        write_onnx(self._fitted.model, path, typicality, dtype)
 
     def as_batch(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
@@ -445,13 +476,25 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     @property
     def model_(self) -> Model:
         """The fitted statistics and settings. Their layout is not part of the public interface."""
-        return self._fitted.model
+        return self._latest.model
 
     @property
-    def _fitted(self) -> Learner:
+    def _latest(self) -> Learner:
+        """The learner, in which some rows may still be waiting."""
         if self._learner is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._learner
+
+    @property
+    def _fitted(self) -> Learner:
+        """The learner, once no row is waiting."""
+        with self._lock:
+            self._learner = learner = self._caught_up(self._latest)
+        return learner
+
+    def _catch_up(self) -> None:
+        with self._lock:
+            self._learner = self._learner and self._caught_up(self._learner)
 
     @property
     def classes_(self) -> Array:
@@ -459,7 +502,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
 
     @property
     def class_count_(self) -> Array:
-        return read_only(self.model_.weights)
+        return read_only(self._latest.class_weights)
 
     @property
     def priors_(self) -> Array:
@@ -467,7 +510,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.model_.schema.names)
+        return len(self.model_.schema.given_names)
 
     @property
     def feature_names_in_(self) -> Array:
@@ -480,7 +523,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         """shap sets None on a copy, to pass it plain arrays."""
         if names is not None:
             raise AttributeError("feature_names_in_ can only be set to None, to forget the names.")
-        model = replace(self.model_, schema=replace(self.model_.schema, named=False))
+        model = replace(self._fitted.model, schema=replace(self.model_.schema, named=False))
         self._learner = replace(self._fitted, model=model)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -495,7 +538,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         specification, rule = self._specification(), DecisionRule.of(self.priors, self.costs)
         schema = self._first_schema(X, y, groups)
         source = self._watched(self._source(X, schema, y, sample_weight, groups), schema)
-        if getattr(specification, "keep_rows", False):
+        if specification.keeps_rows:
             learner = learning.start(specification, schema, rule, source)
         else:
             learner = Learner(fitting.fit(specification, schema, rule, source))
@@ -509,20 +552,17 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     def _partial_fit(
         self, X: Any, y: Any, classes: Any, sample_weight: Any, groups: Any = None
     ) -> Self:
-        with _LOCKS.setdefault(self, Lock()):
-            before = self._learner
-            usual = classes is None and sample_weight is None
-            if before and usual and (learner := self._with_row(before, X, y)):
-                return self._adopt(learner)
+        with self._lock:
+            is_usual = classes is None and sample_weight is None and groups is None
+            if self._learner and is_usual and (learner := self._with_row(self._learner, X, y)):
+                return self._adopt(self._caught_up(learner) if is_overdue(learner) else learner)
+            before = self._learner and self._caught_up(self._learner)
             specification, rule = self._specification(), DecisionRule.of(self.priors, self.costs)
             declared = None if classes is None else encode_labels(classes)
             if before:
                 self._check_columns(distributed.outline(X), before.model.schema)
                 before = replace(before, model=before.model.respecified(specification, rule))
-                if not distributed.is_lazy(X):
-                    before = revised(before, X, self._infer_schema)
-                source = self._source(X, before.model.schema, y, sample_weight, groups)
-                learner = learning.learn(before, source)
+                learner = self._with_batch(before, X, y, sample_weight, groups)
             else:
                 schema = self._first_schema(X, y, groups, is_stream=True)
                 source = self._source(X, schema, y, sample_weight, groups)
@@ -532,12 +572,31 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
                 learner = replace(learner, model=learner.model.including(used))
             if rule.priors is not None or rule.costs is not None:
                 _ = learner.model.priors, learner.model.costs  # These raise if they miss a class.
-            self._learner = learner
-        return self
+            return self._adopt(learner)
+
+    def _with_batch(
+        self, learner: Learner, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Learner:
+        if not distributed.is_lazy(X):
+            learner = revised(learner, X, self._infer_schema)
+        source = self._source(X, learner.model.schema, y, sample_weight, groups)
+        return learning.learn(learner, source)
 
     def _with_row(self, learner: Learner, X: Any, y: Any) -> Learner | None:
-        """With one more row, if there is a shortcut to that."""
+        """Return it with one more row, if there is a shortcut to that."""
         return None
+
+    def _caught_up(self, learner: Learner) -> Learner:
+        """Return it with its waiting rows learned."""
+        if not learner.waiting:
+            return learner
+        records, positions = map(list, zip(*learner.waiting, strict=True))
+        labels = learner.model.classes[positions]
+        return self._with_batch(replace(learner, waiting=()), records, labels)
+
+    @property
+    def _lock(self) -> Lock:
+        return _LOCKS.get(self) or _LOCKS.setdefault(self, Lock())
 
     def _infer_schema(self, X: Any) -> Schema:
         raise NotImplementedError
@@ -589,7 +648,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
 
     def _with_rule(self, rule: DecisionRule, **parameter: Any) -> Self:
         changed: Self = copy(self).set_params(**parameter)
-        changed._learner = replace(self._fitted, model=self.model_.with_rule(rule))
+        changed._learner = replace(self._fitted, model=self._fitted.model.with_rule(rule))
         return changed
 
     def _check_columns(self, X: Any, schema: Schema) -> None:

@@ -9,11 +9,14 @@ from scipy.sparse import issparse
 
 from posteriori.analysis.task import Task
 from posteriori.estimators.generative import DensityClassifier
+from posteriori.model.learner import Learner
+from posteriori.model.rule import DecisionRule
 from posteriori.specifications import Tuned
 from posteriori.tables.memory import infer_schema
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source
 from posteriori.tables.suspects import Watched, suspicions
+from posteriori.training.waiting import with_waiting_row
 
 _MOST_SPARSE_COLUMNS = 100_000
 
@@ -165,6 +168,16 @@ class BayesClassifier(DensityClassifier):
         for notice in suspicions(task.schema, task.batch):
             warnings.warn(notice, stacklevel=4)
         return task
+
+    def _with_row(self, learner: Learner, X: Any, y: Any) -> Learner | None:
+        # A change of parameters must take effect at once, or be refused at once.
+        model = learner.model
+        names = ("covariance", "components", "half_life", "keep_rows")
+        if any(getattr(self, name) != getattr(model.specification, name) for name in names):
+            return None
+        if DecisionRule.of(self.priors, self.costs) != model.rule:
+            return None
+        return with_waiting_row(learner, X, y)
 
     def _infer_schema(self, X: Any) -> Schema:
         if issparse(X) and X.shape[-1] > _MOST_SPARSE_COLUMNS:

@@ -34,6 +34,28 @@ class DensityClassifier(Classifier):
         """
         return self._apply(prediction.typicality, X)
 
+    def class_typicality(self, X: Any) -> Array:
+        """How ordinary each row would be in each class, as a p-value.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, dict or list of dicts
+            The rows, of shape (n_samples, n_features). A dict is one row.
+
+        Returns
+        -------
+        p_values : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`. Small means "not of this class".
+
+        Examples
+        --------
+        >>> from posteriori import GaussianNB
+        >>> model = GaussianNB().fit([[1], [2], [3], [21], [22], [23]], list("aaabbb"))
+        >>> model.class_typicality([[2.5]]) < 0.01
+        array([[False,  True]])
+        """
+        return self._apply(prediction.class_typicality, X)
+
     def sample(self, n: int, random_state: Any = None) -> tuple[Array, Array]:
         """Draw new rows from the model.
 
@@ -62,7 +84,7 @@ class DensityClassifier(Classifier):
         model = self.model_
         drawn, groups = sample(model, n, np.random.default_rng(random_state))
         numeric = set(model.schema.kinds) <= {Kind.NUMERIC, Kind.IGNORED}
-        X = np.full((n, self.n_features_in_), np.nan, float if numeric else object)
+        X = np.full((n, len(model.schema.names)), np.nan, float if numeric else object)
         for j, name in enumerate(model.schema.names):
             if name in drawn:
                 X[:, j] = drawn[name]

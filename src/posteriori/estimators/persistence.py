@@ -15,7 +15,12 @@ from posteriori.storage.file import learner_from_bytes, learner_to_bytes
 class Persistent(BaseEstimator):  # type: ignore[misc]
     """An estimator that keeps what it has learned in `_learner`."""
 
+    def _catch_up(self) -> None:
+        """Learn any rows that are still waiting, since no file, pickle or copy holds those."""
+        raise NotImplementedError
+
     def __getstate__(self) -> dict[str, Any]:
+        self._catch_up()
         state = dict(super().__getstate__())
         if state.get("_learner") is not None:
             state["_learner"] = learner_to_bytes(state["_learner"])
@@ -28,5 +33,6 @@ class Persistent(BaseEstimator):  # type: ignore[misc]
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         """Give pickles and copies the objects themselves: it is quicker, and suits any label."""
+        self._catch_up()
         new = copyreg.__newobj__  # type: ignore[attr-defined]
         return new, (type(self),), super().__getstate__()

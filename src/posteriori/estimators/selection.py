@@ -91,14 +91,18 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             self.n_features_in_ = len(keys)
         else:
             validate_data(self, X, skip_check_array=True)
-        if len(task.schema.names) != self.n_features_in_:
+        schema = task.schema
+        if len(schema.given_names) != self.n_features_in_:
             raise ValueError(
                 "A column of vectors cannot be chosen in part. Give one for each number."
             )
         positions = found.positions.tolist()
-        self.order_ = [task.schema.names[j] for j in positions] if task.schema.named else positions
+        self.order_ = [schema.names[j] for j in positions] if schema.named else positions
         self.steps_ = found.steps
-        self._support = found.kept
+        kept = {name for name, is_kept in zip(schema.names, found.kept, strict=True) if is_kept}
+        # A timestamp stays if any of its parts does.
+        kept |= {name for name, parts in schema.timestamps.items() if not kept.isdisjoint(parts)}
+        self._support = np.array([name in kept for name in schema.given_names])
         return self
 
     def transform(self, X: Any) -> Any:

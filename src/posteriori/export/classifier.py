@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import ModelProto, helper
 
 from posteriori import __version__
-from posteriori.export import continuous, discrete, projection, trees, typicality
+from posteriori.densities.extent import UNHEARD_OF
+from posteriori.export import continuous, discrete, extent, projection, trees, typicality
 from posteriori.export.graph import LOWEST, Graph, Value
 from posteriori.export.interface import (
     LABEL,
@@ -25,9 +27,11 @@ from posteriori.model.blocks.base import Block, listing
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.counts import BernoulliBlock, MultinomialBlock
 from posteriori.model.blocks.gaussian import GaussianBlock
+from posteriori.model.blocks.histograms import BinnedHistogramBlock
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.blocks.projection import ProjectionBlock
 from posteriori.model.blocks.trees import TreesBlock
+from posteriori.model.fading import FadingModel
 from posteriori.model.model import Model
 from posteriori.model.sites import Sites
 from posteriori.model.tuned import TunedModel
@@ -54,6 +58,8 @@ def _graphs(block: Block) -> _Graphs:
             return _Graphs(continuous.gaussian_scores, typicality=typicality.gaussian_p_values)
         case MixtureBlock():
             return _Graphs(continuous.mixture_scores, typicality.mixture_surprise)
+        case BinnedHistogramBlock():
+            return _Graphs(discrete.binned_scores)
         case CategoricalBlock():
             return _Graphs(discrete.categorical_scores, typicality.categorical_surprise)
         case TreesBlock():
@@ -81,7 +87,8 @@ def to_proto(model: Model, with_typicality: bool, dtype: np.dtype) -> ModelProto
     def work(span: Span) -> Value:
         parts = [_answers(model, span)]
         if with_typicality:
-            p_values = _typicality(model, _rows(model, span))
+            by_class = _class_typicality(model, _rows(model, span))
+            p_values = by_class.take(np.flatnonzero(model.in_play)).max()
             parts.append(span.refused().where(np.nan, p_values))
         return span.graph("Concat", *parts, axis=0)
 
@@ -118,15 +125,23 @@ def to_proto(model: Model, with_typicality: bool, dtype: np.dtype) -> ModelProto
 
 def _answers(model: Model, span: Span) -> Value:
     """(classes + 1, rows): the posteriors, then the position of the label."""
-    joint = _joint(_log_likelihoods(model, _rows(model, span)), model.log_priors)
-    shares = (joint - joint.max()).apply("Exp")
-    posteriors = shares / shares.sum()
-    merits = joint
+    rows = _rows(model, span)
+    if isinstance(model, FadingModel):
+        posteriors = extent.faded(rows, model.extent, partial(_posteriors, model))
+    else:
+        posteriors = _posteriors(model, rows)
+    merits = posteriors
     if model.costs is not None:
         merits = posteriors.times(-model.costs.T) + np.where(model.weights, 0.0, -np.inf)[:, None]
     answers = posteriors.apply("Concat", merits.apply("ArgMax").as_float(), axis=0)
     no_answer = np.append(np.full(len(model.classes), np.nan), len(model.classes))
     return span.refused().where(no_answer[:, None], answers)
+
+
+def _posteriors(model: Model, rows: Rows) -> Value:
+    joint = _joint(_log_likelihoods(model, rows), model.log_priors)
+    shares = (joint - joint.max()).apply("Exp")
+    return shares / shares.sum()
 
 
 def _joint(scores: Value, log_priors: Array) -> Value:
@@ -143,20 +158,23 @@ def _log_posteriors(scores: Value, log_priors: Array) -> Value:
 
 def _rows(model: Model, span: Span) -> Rows:
     width = len(model.schema.positions(Kind.NUMERIC))
-    numbers, codes = span.cells.part(0, width), span.cells.part(width, None)
+    # Not slices: onnxruntime warns of those when a loop reads them.
+    numbers = span.cells.take(np.arange(width))
+    codes = span.cells.take(width + np.arange(len(model.levels)))
     if model.levels:
         span.refuse(infinite := codes.apply("IsInf"))
         codes = infinite.where(0.0, codes)
-    return Rows(span, numbers, codes, tuple(model.levels.values()), model.weights > 0)
+    return Rows(span, numbers, codes, tuple(model.levels.values()))
 
 
 def _log_likelihoods(model: Model, rows: Rows) -> Value:
-    """As `Model.scorer`."""
-    if not isinstance(model, TunedModel | Sites):
-        return _summed(model, rows)
-    cleaned = continuous.without_wild(rows, model.fences.lenient[0])
-    scores = _mixed(model, rows) if isinstance(model, Sites) else _summed(model, cleaned)
-    return continuous.with_background(scores, cleaned.numbers, model.background)
+    """As `Model.scorer`, before any fading."""
+    match model:
+        case Sites():
+            return _mixed(model, rows)
+        case TunedModel():
+            return _summed(model, extent.held(rows, model.extent))
+    return _summed(model, rows)
 
 
 def _summed(model: Model, rows: Rows) -> Value:
@@ -168,7 +186,7 @@ def _mixed(model: Sites, rows: Rows) -> Value:
     rows.span.reserve(model.log_shares.size)
     parts = []
     for s, log in enumerate(_log_responsibilities(model, rows)):
-        scores = _log_likelihoods(model.sites[s], rows)
+        scores = _log_likelihoods(model.members[s], rows)
         mix = _joint(scores, model.log_references[s]).log_sum_exp()
         parts.append((log + _joint(scores - mix, model.log_shares[s, :-1])).apply("Unsqueeze", [0]))
     total = rows.span.graph("Concat", *parts, axis=0).log_sum_exp().apply("Squeeze", [0])
@@ -178,23 +196,21 @@ def _mixed(model: Sites, rows: Rows) -> Value:
 
 def _log_responsibilities(model: Sites, rows: Rows) -> list[Value]:
     """(1, rows) for each site."""
-    count = len(model.sites)
-    cleaned = continuous.without_wild(rows, model.fences.lenient[0])
-    parts = (_graphs(block).scores(cleaned, block) for block in model.gate)
+    count = len(model.members)
+    held = extent.held(rows, model.extent)
+    parts = (_graphs(block).scores(held, block) for block in model.gate)
     scores = rows.span.graph("Sum", rows.span.zeros(count), *parts)
     logs = _log_posteriors(scores, model.log_shares[:, -1])
     return [logs.take([site]) for site in range(count)]
 
 
-def _typicality(model: Model, rows: Rows) -> Value:
-    """As `Model.typicality`."""
-    rows = rows._replace(present=model.weights > 0)  # A site may lack some classes.
-    if isinstance(model, Sites):
-        pairs = zip(_log_responsibilities(model, rows), model.sites, strict=True)
-        parts = (log.apply("Exp") * _typicality(site, rows) for log, site in pairs)
-        return rows.span.graph("Sum", *parts).apply("Min", 1.0)
-    if isinstance(model, TunedModel):
-        return _tuned_typicality(model, rows)
+def _class_typicality(model: Model, rows: Rows) -> Value:
+    """As `Model.class_typicality`."""
+    match model:
+        case Sites():
+            return _merged_typicality(model, rows)
+        case TunedModel():
+            return _tuned_typicality(model, rows)
     alone = [_p_values(rows, block) for block in model.density if block.continuous]
     for block, null in model.simulated_nulls:
         alone.append(typicality.null_p_values(rows.span, _surprise(rows, block), null))
@@ -204,17 +220,28 @@ def _typicality(model: Model, rows: Rows) -> Value:
     return typicality.joint_p_values(alone, [(each < 1.0).as_float() for each in alone])
 
 
+def _merged_typicality(model: Sites, rows: Rows) -> Value:
+    logs = typicality.stacked(_log_responsibilities(model, rows)) + model.log_has_class[..., None]
+    shares = (logs - logs.log_sum_exp()).apply("Exp")
+    by_site = typicality.stacked([_tuned_typicality(site, rows) for site in model.members])
+    mean: Value = (shares * by_site).sum(keep=False)
+    return mean.apply("Min", 1.0)
+
+
 def _tuned_typicality(model: TunedModel, rows: Rows) -> Value:
-    fences, alone, shares = model.fences, [], []
-    rows = continuous.without_wild(rows, fences.lenient[1])
-    for view, null in zip(model.density, model.nulls.values(), strict=True):
-        surprises = _surprise(rows, view)
-        alone.append(typicality.null_p_values(rows.span, surprises, null))
+    compressed = extent.held(rows, model.extent, margin=np.inf)
+    alone, shares = [], []
+    for view, nulls in zip(model.density, model.nulls.values(), strict=True):
+        surprises = _surprise(compressed, view)
+        alone.append(typicality.null_p_values(rows.span, surprises, nulls))
         shares.append((surprises > -np.inf).as_float() * float(view.novelty_share))
     joint = typicality.joint_p_values(alone, shares)
-    if fences.limits.size:
-        return joint.apply("Min", typicality.fence_p_values(rows.numbers, fences))
-    return joint
+    if not model.extent.body.size:
+        return joint
+    bounds: Value = model.mean_excesses[:, None] / (
+        extent.excess(rows.numbers, model.extent) - UNHEARD_OF
+    ).apply("Max", 0.0)
+    return joint.apply("Min", bounds.min())
 
 
 def _p_values(rows: Rows, block: Block) -> Value:

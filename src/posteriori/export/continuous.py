@@ -1,10 +1,10 @@
-"""Gaussians, mixtures and the background, from (columns, rows) to (classes, rows)."""
+"""Gaussians and mixtures, from (columns, rows) to (classes, rows)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from posteriori.densities.background import EVEN_AT, ODDS_RANGE, STEEPNESS, Background
 from posteriori.densities.covariance import DiagonalCovariance, FullCovariance
 from posteriori.densities.gaussians import Gaussians
 from posteriori.densities.transform import Transform
@@ -50,7 +50,7 @@ def mixture_scores(rows: Rows, block: MixtureBlock) -> Value:
         components, dof = term.components, float(term.regularisations[0].dof)
         offsets = log_dets * -0.5 + components.log_shares[:, None]
         terms = (squared * (1 / dof)).log1p() * ((dims + dof) * -0.5) + offsets
-        parts.append(_sum_by_class(span, terms, components.ends) * term.weights)
+        parts.append(by_class(span, terms, components.ends, Value.log_sum_exp) * term.weights)
     return span.graph("Sum", span.zeros(block.components.n_classes), *parts)
 
 
@@ -59,30 +59,6 @@ def scaled_cells(rows: Rows, block: MixtureBlock) -> Value:
     cells = rows.numbers.take(block.columns)
     rows.span.refuse(cells.apply("IsInf"))
     return _transformed(cells, block.transform)
-
-
-def without_wild(rows: Rows, limits: Array) -> Rows:
-    """As `blank_wild`."""
-    if not limits.size:
-        return rows
-    cells, (low, high, *codes) = rows.numbers, limits[..., None]
-    wild: Value = (cells < low).apply("Or", cells > high)
-    for code in codes:
-        wild = wild.apply("Or", cells.apply("Equal", code))
-    wild = wild.apply("And", cells.apply("IsInf").apply("Not"))
-    return rows._replace(numbers=wild.where(np.nan, cells))
-
-
-def with_background(scores: Value, cells: Value, background: Background) -> Value:
-    """As `Background.mix`."""
-    if not background.radius:
-        return scores
-    mean, scales = background.standard
-    z = (cells - mean[:, None]) * scales[:, None]
-    z = z.apply("IsNaN").where(0.0, z)
-    ratios = (z * z).sum() / (EVEN_AT * background.radius) ** 2
-    log_odds = ratios.apply("Clip", 1 / ODDS_RANGE, ODDS_RANGE).apply("Log") * (STEEPNESS / 2)
-    return _log_add(scores, scores.max() + log_odds) - _log_add(log_odds, 0.0)
 
 
 def modelled(cells: Value, gaussians: Gaussians) -> Value:
@@ -144,8 +120,8 @@ def _transformed(cells: Value, transform: Transform) -> Value:
     return size * z.apply("Sign") * transform.gains[:, None]
 
 
-def _sum_by_class(span: Span, terms: Value, ends: Array) -> Value:
-    """Log-sum-exp over the components before each of `ends`."""
+def by_class(span: Span, terms: Value, ends: Array, reduce: Callable[[Value, int], Value]) -> Value:
+    """Reduce the components before each of `ends`, in a way that ignores -inf."""
     sizes = np.diff(ends, prepend=0)
     if (sizes == 1).all():
         return terms
@@ -154,9 +130,4 @@ def _sum_by_class(span: Span, terms: Value, ends: Array) -> Value:
     span.reserve(used.size)
     grid = terms.take(np.where(used, (ends - sizes)[:, None] + slots, 0))
     grid += np.where(used, 0.0, -np.inf)[..., None]
-    return grid.log_sum_exp(axis=1).apply("Squeeze", [1])
-
-
-def _log_add(first: Value, second: Value | float) -> Value:
-    high = first.apply("Max", second)
-    return high + (first.apply("Min", second) - high).apply("Exp").log1p()
+    return reduce(grid, 1).apply("Squeeze", [1])

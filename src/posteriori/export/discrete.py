@@ -5,14 +5,21 @@ import numpy as np
 from posteriori.densities.discrete import at_positions
 from posteriori.export.graph import Value
 from posteriori.export.spans import Rows, Span
+from posteriori.export.trees import bins_of
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.counts import BernoulliBlock, MultinomialBlock
+from posteriori.model.blocks.histograms import BinnedHistogramBlock
 from posteriori.tables.batch import Array
 from posteriori.tables.levels import locate
 
 
 def categorical_scores(rows: Rows, block: CategoricalBlock) -> Value:
     return level_sums(rows, block, block.log_likelihoods, np.zeros((1, len(block.columns))))
+
+
+def binned_scores(rows: Rows, block: BinnedHistogramBlock) -> Value:
+    codes = bins_of(rows, block.binning).as_float() + 1.0
+    return categorical_scores(rows._replace(codes=codes, levels=tuple(block.levels)), block)
 
 
 def level_sums(rows: Rows, block: CategoricalBlock, whole: Array, unseen: Array) -> Value:

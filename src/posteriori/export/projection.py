@@ -6,6 +6,7 @@ from posteriori.densities.axes import FILLING_ROUNDS, Axes
 from posteriori.export.continuous import distances, mixture_scores
 from posteriori.export.graph import Value
 from posteriori.export.spans import Rows
+from posteriori.export.typicality import least_by_class
 from posteriori.kernels.warp import FARTHEST
 from posteriori.model.blocks.projection import MOSTLY_SEEN, ProjectionBlock
 
@@ -20,11 +21,13 @@ def projection_scores(rows: Rows, block: ProjectionBlock) -> Value:
 def projection_surprise(rows: Rows, block: ProjectionBlock) -> Value:
     """As `ProjectionBlock.surprise`."""
     (coordinates, coverage), mixture = _projected(rows, block.axes), block.mixture
-    own, overall = (
-        distances(rows.span, coordinates, each).squared + 1.0
-        for each in (mixture.gaussians, mixture.overall)
+    nearest = (
+        least_by_class(
+            rows.span, distances(rows.span, coordinates, mixture.gaussians).squared, mixture
+        )
+        + 1.0
     )
-    nearest = (own + np.where(mixture.moments.sizes > 0, 0.0, np.inf)[:, None]).min()
+    overall = distances(rows.span, coordinates, mixture.overall).squared + 1.0
     return (coverage > MOSTLY_SEEN).where((nearest / overall).apply("Log"), -np.inf)
 
 

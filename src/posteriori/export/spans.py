@@ -49,7 +49,7 @@ class Rows(NamedTuple):
     numbers: Value  # (numeric columns, rows)
     codes: Value  # (categorical columns, rows): 0 if missing, -1 if unseen, or a level from 1.
     levels: tuple[Array, ...]
-    present: Array  # (classes,): those that have rows.
+    withheld: Value | None = None  # As in a `Batch`, but (numeric columns, rows).
 
 
 def by_spans(table: Value, width: int, work: Callable[[Span], Value], n_results: int) -> Value:

@@ -1,18 +1,18 @@
-"""How typical each row is of its best class, as (1, rows) z-scores and p-values."""
+"""How typical each row is of each class, as (classes, rows) z-scores and p-values."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from posteriori.densities.fences import Fences
 from posteriori.densities.hotelling import MOST_TYPICAL, WILD_SHARE, Hotelling, Student
-from posteriori.densities.null import NullDistribution
+from posteriori.densities.null import ClassNulls
 from posteriori.densities.redundancy import Redundancy
-from posteriori.export.continuous import distances, modelled, scaled_cells
+from posteriori.export.continuous import by_class, distances, modelled, scaled_cells
 from posteriori.export.discrete import level_sums
 from posteriori.export.graph import Value
 from posteriori.export.spans import Rows, Span
 from posteriori.export.tails import beta_tail, chi_square_tail, gamma_tail, normal_tail
+from posteriori.kernels.warp import FARTHEST
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.gaussian import GaussianBlock
 from posteriori.model.blocks.mixture import MixtureBlock
@@ -23,26 +23,32 @@ from posteriori.tables.batch import Array
 def mixture_surprise(rows: Rows, block: MixtureBlock) -> Value:
     """As `MixtureBlock.surprise`."""
     squared, _, dims = distances(rows.span, scaled_cells(rows, block), block.gaussians)
-    least = (squared + np.where(block.moments.sizes > 0, 0.0, np.inf)[:, None]).min()
+    least = least_by_class(rows.span, squared, block)
     variance = (2 / 9) / dims
     z = (_cube_root(least / dims) - 1.0 + variance) / variance.apply("Sqrt")
     return (dims > 0.0).where(z, -np.inf)
 
 
+def least_by_class(span: Span, squared: Value, block: MixtureBlock) -> Value:
+    """As the block's method of this name."""
+    occupied = span.graph.value(block.moments.sizes[:, None] > 0).where(squared, FARTHEST)
+    return by_class(span, occupied * -1.0, block.components.ends, Value.max) * -1.0
+
+
 def categorical_surprise(rows: Rows, block: CategoricalBlock) -> Value:
     """As `CategoricalBlock.surprise`."""
-    tables = block.surprise_tables(rows.present)
+    tables = block.surprise_tables()
     excess, variance = (level_sums(rows, block, *each) for each in tables)
-    return (variance > 1e-12).where(excess / variance.apply("Sqrt"), -np.inf).min()
+    return (variance > 1e-12).where(excess / variance.apply("Sqrt"), -np.inf)
 
 
 def gaussian_p_values(rows: Rows, block: GaussianBlock) -> Value:
-    """As `GaussianBlock.typicality`."""
+    """As `GaussianBlock.class_typicality`."""
     null, cells = block.null, modelled(rows.numbers, block.gaussians)
     if isinstance(null, Hotelling):
-        p_values = _hotelling(rows.span, cells, null, rows.present)
+        p_values = _hotelling(rows.span, cells, null)
     else:
-        p_values = _student(rows.span, cells, null, rows.present)
+        p_values = _student(rows.span, cells, null)
     columns, levels, tolerances = block.constants
     if len(columns):
         departures = rows.numbers.take(columns) - levels[:, None]
@@ -52,53 +58,46 @@ def gaussian_p_values(rows: Rows, block: GaussianBlock) -> Value:
     return p_values
 
 
-def null_p_values(span: Span, surprises: Value, null: NullDistribution | None) -> Value:
-    """As `NullDistribution.p_values`, whose logarithm is piecewise linear."""
-    if null is None:
+def null_p_values(span: Span, surprises: Value, nulls: ClassNulls) -> Value:
+    """As `ClassNulls.p_values`, whose logarithm is piecewise linear."""
+    if (null := nulls.shape) is None:
         return normal_tail(surprises)
+    stretches, shifts = nulls.standardisers
     knots, logs, graph = null.surprises, null.log_shares, span.graph
     slopes = np.append(np.diff(logs) / np.diff(knots), -1 / null.tail)
-    span.reserve(len(knots))
-    surprises = surprises.apply("Max", knots[0])
-    pieces = (surprises > np.append(knots[1:], np.inf)[:, None]).as_float().sum().as_int()
+    span.reserve(len(knots) * len(shifts))
+    surprises = (surprises * stretches + shifts).apply("Max", knots[0])
+    passed = surprises > np.append(knots[1:], np.inf)[:, None, None]
+    pieces = passed.as_float().sum(keep=False).as_int()
     knot, log, slope = (graph.value(each).take(pieces) for each in (knots, logs, slopes))
     return (log + (surprises - knot) * slope).apply("Exp")
 
 
-def fence_p_values(cells: Value, fences: Fences) -> Value:
-    """As `Fences.p_values`."""
-    low, high = fences.limits[..., None]
-    outside = (cells < low).where(low - cells, cells - high) * reciprocal(fences.widths)[:, None]
-    beyond: Value = (outside > 0.0).where(outside, 0.0).max()
-    return (beyond > 0.0).where(fences.rate / beyond.apply("Max", 1.0), 1.0)
-
-
 def joint_p_values(p_values: Sequence[Value], shares: Sequence[Value]) -> Value:
     """As its namesake in `densities.null`."""
-    alone, share = (p_values[0].graph("Concat", *each, axis=0) for each in (p_values, shares))
+    alone, share = stacked(p_values), stacked(shares)
     logs = (alone * -1.0).log1p() * (share.sum() / share)
-    least = (share > 0.0).apply("And", alone < 1.0).where(logs, -np.inf).max()
+    least = (share > 0.0).apply("And", alone < 1.0).where(logs, -np.inf).max().apply("Squeeze", [0])
     return (least > -1e-8).where(least.apply("Abs"), 1.0 - least.apply("Exp"))  # There is no expm1.
 
 
-def _hotelling(span: Span, cells: Value, null: Hotelling, present: Array) -> Value:
+def stacked(values: Sequence[Value]) -> Value:
+    """Along a new first axis."""
+    return values[0].graph("Concat", *(each.apply("Unsqueeze", [0]) for each in values), axis=0)
+
+
+def _hotelling(span: Span, cells: Value, null: Hotelling) -> Value:
     squared, _, dims = distances(span, cells, null.gaussians)
-    if not null.freedom[present].all():
-        return span.zeros(1) + 1.0
     tables = null.shapes(np.arange(null.gaussians.width + 1.0))
     a, b = (span.graph.value(each).take(dims.take(0).as_int(), axis=1) for each in tables)
-    odds = squared * null.weight
-    root = _cube_root(odds * b / a)
-    spread = (root * root / b + 1.0 / a).apply("Sqrt")
-    z = ((1.0 - (1 / 9) / b) * root - 1.0 + (1 / 9) / a) / spread
-    a, b, odds = _nearest(z, present, a, b, odds)
-    tails = beta_tail(a, b, odds, np.minimum(*tables).max())
-    return (dims > 0.0).where(tails.max().apply("Min", MOST_TYPICAL), 1.0)
+    tails = beta_tail(a, b, squared * null.weight, np.minimum(*tables).max())
+    judged = (dims > 0.0).apply("And", null.freedom > 0)
+    return judged.where(tails.apply("Min", MOST_TYPICAL), 1.0)
 
 
-def _student(span: Span, cells: Value, null: Student, present: Array) -> Value:
+def _student(span: Span, cells: Value, null: Student) -> Value:
     if not null.gaussians.means.size:
-        return span.zeros(1) + 1.0
+        return span.zeros(len(null.gaussians.means)) + 1.0
     dims = distances(span, cells, null.gaussians).dims
     observed = cells.apply("IsNaN").apply("Not").as_float()
     scale, cell_means, cell_variances = null.cell_terms()
@@ -109,19 +108,11 @@ def _student(span: Span, cells: Value, null: Student, present: Array) -> Value:
     totals, largest = terms.sum(axis=1, keep=False), terms.max(axis=1).apply("Squeeze", [1])
     judged, rates = means > 0.0, means / variances
     shapes = judged.where(means * rates, 0.0)
-    z = judged.where((_cube_root(totals / means) - 1.0) * shapes.apply("Sqrt"), 0.0)
-    shapes, totals, largest = _nearest(z, present, shapes, totals * rates, largest)
     most = (cell_means**2 * reciprocal(cell_variances)).sum(axis=1).max()
-    tails = gamma_tail(shapes, totals, most).apply("Min", MOST_TYPICAL)
+    tails = gamma_tail(shapes, totals * rates, most).apply("Min", MOST_TYPICAL)
     p_values = (shapes > 0.0).where(tails, 1.0)
     wild = dims.apply("Max", 1.0) / WILD_SHARE * chi_square_tail(largest)
-    return p_values.apply("Min", wild).max()
-
-
-def _nearest(z: Value, present: Array, *fields: Value) -> list[Value]:
-    """(Gaussians, rows) fields at each row's three lowest z-scores."""
-    lowest = (z + np.where(present, 0.0, np.inf)[:, None]).lowest(min(3, int(present.sum())))
-    return [each.apply("GatherElements", lowest) for each in fields]
+    return p_values.apply("Min", wild)
 
 
 def _is_broken(cells: Value, redundancy: Redundancy) -> Value:

@@ -80,25 +80,3 @@ def most_probable(scores: Matrix, log_priors: Vector, out: OutIndices) -> None:
         store(tile, (0, 0), winner, WIDE)
         for i in range(count):
             out[start + i] = int(tile[0, i])
-
-
-@kernel
-def add_background(scores: OutMatrix, log_odds: Vector) -> None:
-    """Add to every class's likelihood the row's highest one, times that row's odds."""
-    n_classes, n_rows = scores.shape
-    for start in range(0, n_rows, WIDE):
-        count = min(WIDE, n_rows - start)
-        top = spread(-math.inf, WIDE)
-        for k in range(n_classes):
-            top = maximum(load(scores, (k, start), WIDE, count), top)
-        odds = load(log_odds, (start,), WIDE, count)
-        background, total = top + odds, _log_add(spread(0.0, WIDE), odds)
-        for k in range(n_classes):
-            own = load(scores, (k, start), WIDE, count)
-            store(scores, (k, start), _log_add(own, background) - total, count)
-
-
-@step
-def _log_add(a: Any, b: Any) -> Any:
-    high = maximum(a, b)
-    return high + log1p(exp(select(a > b, b, a) - high))

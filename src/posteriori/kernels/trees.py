@@ -32,12 +32,17 @@ OutBins = Annotated[Array, types.uint8[:, ::1]]
 OutIntegers = Annotated[Array, types.int64[:, ::1]]
 
 GAP = 63
+WITHHELD = 255  # In place of a bin. It is in no set, and as a signed byte it is -1.
 NO_EDGE = float(np.finfo(np.float64).max)
 # Added to a likelihood ratio, so that no one tree can rule a class out.
 FLOOR = 1e-3
 _LEVEL_PSEUDO_ROWS, _FEW_LEVELS = 3.0, 4
 _TIE = 1e-9  # Closer values count as equal, so that rounding decides nothing.
 _TILE = 256
+# A common value takes room for at most this many bins, which is enough to have one to itself.
+_MOST_ROOM = 3
+# The share of the bins that go by distance and not by rank. They part far values from the rest.
+_DISTANCE_SHARE = 0.2
 _at: Any = np.uintp  # An unsigned index spares Numba's test for negative ones.
 
 
@@ -49,27 +54,38 @@ def _differ(low: float, high: float) -> bool:
 
 @kernel
 def place_edges(values: Vector, weights: Vector, out: OutVector) -> None:
-    """Up to 62 edges between sorted values, for bins of about equal weight.
+    """Write up to 62 edges between sorted values, and fill the rest of `out` with `NO_EDGE`.
 
-    A value counts for one bin at most, so that a common one leaves bins for the others.
+    Each distinct value gets a position from 0 to 63, mostly by the weight below it and partly by
+    its size. An edge stands between two values for each whole number between their positions. So
+    edges repeat around a common value and across a wide gap, and the bins between those stay empty.
     """
-    most, total, run, distinct = 0.0, 0.0, 0.0, 0
-    for weight in weights:
-        most += weight / GAP
+    distinct, rooms, count, total = np.empty(len(values)), np.zeros(len(values)), 0, 0.0
     for i in range(len(values)):
-        run += weights[i]
-        if i + 1 == len(values) or _differ(values[i], values[i + 1]):
-            total, run, distinct = total + min(run, most), 0.0, distinct + 1
-    count, passed, reached = 0, 0.0, 0
-    for i in range(len(values) - 1):
-        run += weights[i]
-        if _differ(values[i], values[i + 1]):
-            passed, run = passed + min(run, most), 0.0
-            if count < GAP - 1 and (distinct <= GAP or int(passed / total * GAP + 1e-6) > reached):
-                # Not halfway, where a round number would lie and change sides with the units.
-                out[count] = 0.5013 * values[i] + 0.4987 * values[i + 1]
-                count, reached = count + 1, int(passed / total * GAP + 1e-6)
-    for rest in range(count, GAP):
+        if not count or _differ(values[i - 1], values[i]):
+            distinct[count] = values[i]
+            count += 1
+        rooms[count - 1] += weights[i]
+        total += weights[i]
+    all_room = 0.0
+    for i in range(count):
+        rooms[i] = min(rooms[i], _MOST_ROOM * total / GAP)
+        all_room += rooms[i]
+
+    n_edges, below = 0, 0.0
+    for i in range(1, count):
+        below += rooms[i - 1]
+        by_rank = (below + rooms[i] / 2) / all_room
+        # Halves, whose differences cannot overflow.
+        by_distance = (distinct[i] / 2 - distinct[0] / 2) / (
+            distinct[count - 1] / 2 - distinct[0] / 2
+        )
+        position = GAP * (by_rank + _DISTANCE_SHARE * (by_distance - by_rank))
+        while n_edges < min(int(position + 1e-6), GAP - 1):
+            # Not halfway, where a round number would lie and change sides with the units.
+            out[n_edges] = 0.5013 * distinct[i - 1] + 0.4987 * distinct[i]
+            n_edges += 1
+    for rest in range(n_edges, GAP):
         out[rest] = NO_EDGE
 
 
@@ -251,9 +267,10 @@ def grow_tree(
 @step
 def _down(bins: Array, nodes: Array, row: int, node: int) -> Any:
     """The child that the row goes on to, or else the node itself."""
-    found = np.int64(bins[_at(row), _at(nodes[_at(node), 1])]) & GAP
+    given = np.int64(bins[_at(row), _at(nodes[_at(node), 1])])
+    found = given & GAP
     child = nodes[_at(node), 0] + (nodes[_at(node), 3] >> found & 1)
-    return child if nodes[_at(node), 2] >> found & 1 else node
+    return child if nodes[_at(node), 2] >> found & (given <= GAP) else node
 
 
 @kernel

@@ -1,6 +1,5 @@
 """A fitted classifier, as a value that adds up."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from operator import iadd, is_
@@ -9,13 +8,14 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from posteriori.densities.gaussians import Gaussians
-from posteriori.densities.null import NullDistribution, joint_p_values, normal_tail
+from posteriori.densities.null import ClassNulls, joint_p_values
 from posteriori.kernels.threads import in_parallel, spans, thread_count
 from posteriori.model.blocks.base import Block, Scorer
 from posteriori.model.blocks.continuous import ContinuousBlock
 from posteriori.model.errors import explain_not_finite
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Specification
+from posteriori.model.state import Stored
 from posteriori.statistics.counts import tally
 from posteriori.statistics.moments import NotFiniteError
 from posteriori.statistics.scatter import faded, spaced
@@ -55,6 +55,19 @@ class Model:
             "priors": self.rule.priors,
             "costs": self.rule.costs,
         }
+
+    @cached_property
+    def n_rows(self) -> int:
+        return int(self.sizes.sum())
+
+    @property
+    def sites(self) -> list["Model"]:
+        """The whole models that it is a mixture of, under its settings: itself, unless merged."""
+        return [self]
+
+    def homes(self, batch: Batch, among: Array) -> Array:
+        """(rows,): the position of each row's likeliest site, `among` some of them."""
+        return np.zeros(len(batch), np.int64)
 
     @cached_property
     def priors(self) -> Array:
@@ -107,19 +120,18 @@ class Model:
         """What the categories of rows are matched to, before they are scored."""
         return KnownLevels(self.levels)
 
-    def cleaned(self, batch: Batch, training: bool = False) -> Batch:
+    def prepared(self, batch: Batch, training: bool = False) -> Batch:
         """The rows as its blocks take them."""
         return batch
 
     def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
         """Log-likelihoods; if `relative`, a term common to all classes may be left out."""
-        batch = self.cleaned(batch)
         scorers = [block.scorer(batch, relative) for block in self.scored]
-        return lambda span: self.combine((each(span) for each in scorers), batch, span)
+        return lambda span: reduce(iadd, (each(span) for each in scorers))
 
-    def combine(self, parts: Iterator[Array], batch: Batch, span: slice) -> Array:
-        """From the (classes, rows) scores of the `scored` blocks, which it may overwrite."""
-        return reduce(iadd, parts)
+    def discounted(self, batch: Batch) -> Array:
+        """(rows, numeric columns): the cells that it does not take at their word."""
+        return np.zeros(batch.numeric.shape, bool)
 
     def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
         """(rows, columns), adding up to the log-likelihood ratio of each row's two classes."""
@@ -129,7 +141,7 @@ class Model:
         return out
 
     @cached_property
-    def simulated_nulls(self) -> list[tuple[Block, NullDistribution | None]]:
+    def simulated_nulls(self) -> list[tuple[Block, ClassNulls]]:
         """For a block of categories, whose surprise is far from normal where a level is rare."""
         random, found = np.random.default_rng(0), []
         labels = random.choice(len(self.classes), _DRAWS, p=self.weights / self.weights.sum())
@@ -141,17 +153,24 @@ class Model:
             for j, (name, levels) in enumerate(self.levels.items()):
                 codes[:, j] = np.searchsorted(levels, drawn[name]) if name in drawn else -1
             rows = Batch(np.empty((_DRAWS, 0)), Categories(codes, tuple(block.levels)))
-            surprises = block.surprise(rows, self.weights > 0)(slice(0, _DRAWS))
-            found.append((block, NullDistribution.of(surprises, np.ones(_DRAWS))))
+            surprises = block.surprise(rows)(slice(0, _DRAWS))[labels, np.arange(_DRAWS)]
+            nulls = ClassNulls.of(surprises, labels, np.ones(_DRAWS), len(self.classes))
+            found.append((block, nulls))
         return found
 
-    def typicality(self, batch: Batch) -> Scorer:
-        """Over numbers and categories. A test that finds nothing to judge gives exactly 1."""
-        present = self.weights > 0
-        tests = [block.typicality(batch, present) for block in self.density if block.continuous]
-        for block, null in self.simulated_nulls:
-            tests.append(partial(_p_values, null, block.surprise(batch, present)))
-        tests = tests or [block.typicality(batch, present) for block in self.density]
+    @property
+    def in_play(self) -> Array:
+        """(classes,): whether each has a prior above 0."""
+        return self.log_priors > -np.inf
+
+    def class_typicality(self, batch: Batch, contenders: Array | None = None) -> Scorer:
+        """As a block's, over numbers and categories. A test with nothing to judge gives 1."""
+        if not self.simulated_nulls and self.continuous:
+            return self.continuous.class_typicality(batch, contenders)
+        tests = [block.class_typicality(batch) for block in self.density if block.continuous]
+        for block, nulls in self.simulated_nulls:
+            tests.append(partial(_p_values, nulls, block.surprise(batch)))
+        tests = tests or [block.class_typicality(batch) for block in self.density]
 
         def p_values(span: slice) -> Array:
             alone = np.array([each(span) for each in tests])
@@ -183,12 +202,28 @@ class Model:
     def respecified(self, specification: Specification, rule: DecisionRule) -> Self:
         """The same statistics under other parameters."""
         pairs = zip(specification.blocks(self.schema), self.blocks, strict=True)
-        blocks = tuple(blank.holding(block) for blank, block in pairs)
+        blocks = tuple(blank.with_statistics(block) for blank, block in pairs)
         return replace(self, specification=specification, rule=rule, blocks=blocks)
 
     def with_rule(self, rule: DecisionRule) -> Self:
         rule.check(self.classes, self.weights)
         return replace(self, rule=rule)
+
+    def with_classes(self, kept: Array, labels: Array) -> Self:
+        """Return it with only the classes at `kept`, in that order, under these sorted labels."""
+        return replace(
+            self,
+            specification=self.specification.with_classes(kept),
+            rule=self.rule.with_classes(self.classes, kept, labels),
+            blocks=tuple(block.with_classes(kept) for block in self.blocks),
+            classes=labels,
+            sizes=self.sizes[kept],
+            weights=self.weights[kept],
+        )
+
+    def tuning_state(self) -> Stored | None:
+        """Return what a model file holds of its tuning."""
+        return None
 
     def including(self, classes: Array) -> Self:
         """With room for these sorted classes too."""
@@ -270,8 +305,8 @@ class Model:
         return self._with(blocks, classes, sizes, weights)
 
 
-def _p_values(null: NullDistribution | None, surprise: Scorer, span: slice) -> Array:
-    return (null.p_values if null else normal_tail)(surprise(span))
+def _p_values(nulls: ClassNulls, surprise: Scorer, span: slice) -> Array:
+    return nulls.p_values(surprise(span))
 
 
 def plus(first: Any, second: Any) -> Any:

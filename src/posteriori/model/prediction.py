@@ -79,9 +79,20 @@ def decide(model: Model, probabilities: Array) -> Array:
     return expected.argmin(axis=1)
 
 
+def class_typicality(model: Model, batch: Batch) -> Array:
+    """(rows, classes): the chance that a row of each class would look at least this odd.
+
+    It is 0 for a class without rows.
+    """
+    p_values = by_rows(model, batch, model.class_typicality(batch), len(model.classes))
+    return p_values * (model.weights > 0)
+
+
 def typicality(model: Model, batch: Batch) -> Array:
-    """(rows,): the chance that a row of the best-fitting class would look at least this odd."""
-    return by_rows(model, batch, model.typicality(batch))
+    """(rows,): the largest `class_typicality` among the classes whose prior is not 0."""
+    in_play = model.in_play
+    p_values = model.class_typicality(batch, in_play)
+    return by_rows(model, batch, lambda span: p_values(span)[in_play].max(axis=0))
 
 
 def by_rows(model: Model, batch: Batch, score: Scorer, width: int | None = None) -> Array:

@@ -53,6 +53,21 @@ class DecisionRule:
                     f"but the classes are {listing(classes, 20)}."
                 )
 
+    def with_classes(self, classes: Array, kept: Array, labels: Array) -> "DecisionRule":
+        """Return it for only the classes at `kept`, under new labels. Priors keep their ratios."""
+        names = labels.tolist()
+        priors: dict[Any, float] | None = None
+        if self.priors is not None:
+            shares = _in_order(self.priors, classes, np.zeros(len(classes)), "priors")[kept]
+            if not shares.any():
+                raise ValueError("The priors give probability 0 to every class that is kept.")
+            priors = dict(zip(names, (shares / shares.sum()).tolist(), strict=True))
+        costs = None
+        if (matrix := self.cost_matrix(classes)) is not None:
+            lines = zip(names, matrix[np.ix_(kept, kept)].tolist(), strict=True)
+            costs = {name: dict(zip(names, line, strict=True)) for name, line in lines}
+        return DecisionRule(priors, costs)
+
     def prior_vector(self, classes: Array, weights: Array) -> Array:
         """(classes,). A class without rows has no density, so its prior is 0 whatever was given."""
         if self.priors is None:

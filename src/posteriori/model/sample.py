@@ -7,19 +7,23 @@ import numpy as np
 from posteriori.statistics.scatter import faded, reciprocal
 from posteriori.tables.batch import Array, Batch, Labels
 from posteriori.tables.joining import compact
-from posteriori.tables.levels import groups_of
+from posteriori.tables.levels import groups_of, locate
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`classes`, `totals` and `n_rows` describe all the rows that it was drawn from."""
+    """`classes`, `sizes` and `totals` describe all the rows that it was drawn from."""
 
     rows: Batch
     positions: Array  # Among those, counting from 0.
     keys: Array  # Random. The smallest are in the sample.
     classes: Array
+    sizes: Array  # Each class's rows.
     totals: Array  # Each class's weight.
-    n_rows: int
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.sizes.sum())
 
     @property
     def is_whole(self) -> bool:
@@ -42,6 +46,16 @@ class Sample:
             return self
         rows = replace(self.rows, weights=faded(self.weights, factor))
         return replace(self, rows=rows, totals=faded(self.totals, factor))
+
+    def with_classes(self, kept: Array, labels: Array) -> "Sample":
+        """Return it with only the rows of the `kept` classes, which get these sorted labels."""
+        places = locate(self.classes, kept)
+        labels, places = labels[places >= 0], places[places >= 0]
+        codes = locate(places, self.labels)
+        rows = replace(self.rows, labels=Labels(codes, labels))
+        sizes, totals = self.sizes[places], self.totals[places]
+        renamed = replace(self, rows=rows, classes=labels, sizes=sizes, totals=totals)
+        return renamed.take(np.flatnonzero(codes >= 0))
 
     def labelled(self) -> Batch:
         """The rows, among just the sample's classes."""

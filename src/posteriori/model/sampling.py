@@ -1,14 +1,11 @@
 """Drawing new rows from a model."""
 
-from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
 
 from posteriori.model.model import Model
-from posteriori.tables.batch import Array, Batch, Labels
-from posteriori.tables.memory import read_batch
-from posteriori.tables.table import ColumnTable
+from posteriori.tables.batch import Array
 
 
 def sample(model: Model, n: int, random: np.random.Generator) -> tuple[dict[str, Array], Array]:
@@ -18,11 +15,3 @@ def sample(model: Model, n: int, random: np.random.Generator) -> tuple[dict[str,
     groups = random.choice(len(model.classes), n, p=model.priors)
     drawn = model.draw(groups, random)
     return {name: drawn[name] for name in model.schema.names if name in drawn}, groups
-
-
-def stand_ins(model: Model, labels: Array, random: np.random.Generator) -> Batch:
-    """Random rows of the given classes, for when the model's own are needed and gone."""
-    drawn, schema = model.draw(labels, random), model.schema
-    columns = [drawn.get(name, np.full(len(labels), None)) for name in schema.names]
-    table = ColumnTable(list(schema.names) if schema.named else None, len(labels), columns)
-    return replace(read_batch(table, schema), labels=Labels(labels, model.classes))

@@ -9,16 +9,15 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from posteriori.densities.background import Background
-from posteriori.densities.fences import Fences
 from posteriori.kernels.bayes import log_posteriors
-from posteriori.kernels.compiler import as_rows
 from posteriori.model.blocks.base import Block, Scorer, counted
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.blocks.text import TextBlock
 from posteriori.model.blocks.vocabulary import Frequencies
+from posteriori.model.fading import FadingModel
 from posteriori.model.model import Model
+from posteriori.model.prediction import by_rows
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Specification
 from posteriori.model.tuned import TunedModel
@@ -34,10 +33,10 @@ _TEXT_WEIGHT = 0.5  # Since the words of a text are not independent.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sites(Model):
+class Sites(FadingModel):
     """P(class | x) = sum over sites of P(site | x) P(class | x, site). All have every class."""
 
-    sites: tuple[TunedModel, ...]
+    members: tuple[TunedModel, ...]
 
     @staticmethod
     def of(sites: Sequence[TunedModel]) -> "TunedModel | Sites":
@@ -53,14 +52,25 @@ class Sites(Model):
             sites[0].classes,
             reduce(add, (site.sizes for site in sites)),
             reduce(add, (site.weights for site in sites)),
-            sites=tuple(sites),
+            extent=reduce(add, (site.extent for site in sites)),
+            members=tuple(sites),
         )
 
+    @property
+    def sites(self) -> list[Model]:
+        settings: Any = {
+            "specification": self.specification,
+            "schema": self.schema,
+            "rule": self.rule,
+        }
+        return [replace(site, **settings) for site in self.members]
+
+    def homes(self, batch: Batch, among: Array) -> Array:
+        logs = by_rows(self, batch, self.log_responsibilities(batch), len(self.members))
+        return among[logs[:, among].argmax(axis=1)]
+
     def _each(self, change: Any) -> Self:
-        changed = cast(Self, Sites.of(list(map(change, self.sites))))
-        return replace(
-            changed, specification=self.specification, schema=self.schema, rule=self.rule
-        )
+        return cast(Self, Sites.of(list(map(change, self.sites))))
 
     def placed(self, classes: Array, index: Array) -> Self:
         return self._each(lambda site: site.placed(classes, index))
@@ -69,30 +79,28 @@ class Sites(Model):
         return self._each(lambda site: site.scaled(factor))
 
     def withholding(self, position: int) -> Self:
-        if all(site.withholding(position) is site for site in self.sites):
+        if all(site.withholding(position) is site for site in self.members):
             return self
         return self._each(lambda site: site.withholding(position))
 
     def marginal(self, columns: Array) -> Self:
         return self._each(lambda site: site.marginal(columns))
 
+    def with_classes(self, kept: Array, labels: Array) -> Self:
+        sites = [site.with_classes(kept, labels) for site in cast(list[TunedModel], self.sites)]
+        return cast(Self, Sites.of([site for site in sites if site.weights.any()]))
+
     def respecified(self, specification: Specification, rule: DecisionRule) -> Self:
-        return cast(
-            Self, Sites.of([site.respecified(specification, rule) for site in sites_of(self)])
-        )
+        return self._each(lambda site: site.respecified(specification, rule))
 
-    @cached_property
-    def fences(self) -> Fences:
-        return reduce(Fences.widened, (site.fences for site in self.sites))
-
-    @cached_property
-    def background(self) -> Background:
-        return reduce(add, (site.background for site in self.sites))
+    def warnings(self) -> list[str]:
+        """Only the largest site's, since the others' would mostly repeat them."""
+        return max(self.sites, key=lambda site: site.n_rows).warnings()
 
     @cached_property
     def continuous(self) -> MixtureBlock | None:
         """With a component for each class of each site."""
-        return _joined(self.sites, by_site=False)
+        return _joined(self.members, by_site=False)
 
     @cached_property
     def gate(self) -> tuple[Block, ...]:
@@ -101,21 +109,21 @@ class Sites(Model):
 
     @cached_property
     def _numeric_gate(self) -> MixtureBlock | None:
-        differ = any(_numeric_shifts(*pair).any() for pair in combinations(self.sites, 2))
-        return _joined(self.sites, by_site=True) if differ else None
+        differ = any(_numeric_shifts(*pair).any() for pair in combinations(self.members, 2))
+        return _joined(self.members, by_site=True) if differ else None
 
     @cached_property
     def _categorical_gate(self) -> CategoricalBlock | None:
-        differ = np.any([_level_shifts(*pair) for pair in combinations(self.sites, 2)], axis=0)
+        differ = np.any([_level_shifts(*pair) for pair in combinations(self.members, 2)], axis=0)
         if not differ.any():
             return None
-        columns = tuple(map(_by_site, zip(*map(_frequencies, self.sites), strict=True)))
+        columns = tuple(map(_by_site, zip(*map(_frequencies, self.members), strict=True)))
         return CategoricalBlock(np.array([1.0, 0.0]), differ * 1.0, 0.0, self._unit / 2, columns)
 
     @cached_property
     def _text_gates(self) -> list[TextBlock]:
         """Words come in bursts, so no simple test tells whether they differ. They always count."""
-        texts = [cast(list[TextBlock], _views_of(site, Kind.TEXT)) for site in self.sites]
+        texts = [cast(list[TextBlock], _views_of(site, Kind.TEXT)) for site in self.members]
         words = (_by_site([view.words for view in views]) for views in zip(*texts, strict=True))
         weights = np.array([_TEXT_WEIGHT])
         return [
@@ -130,22 +138,19 @@ class Sites(Model):
 
     @property
     def density(self) -> tuple[Block, ...]:
-        return self.sites[0].density
+        return self.members[0].density
 
     @cached_property
     def levels(self) -> dict[str, Array]:
         return {
-            name: reduce(lambda a, b: unite(a, b)[0], (site.levels[name] for site in self.sites))
-            for name in self.sites[0].levels
+            name: reduce(lambda a, b: unite(a, b)[0], (site.levels[name] for site in self.members))
+            for name in self.members[0].levels
         }
-
-    def cleaned(self, batch: Batch, training: bool = False) -> Batch:
-        return replace(batch, numeric=self.fences.for_prediction(batch.numeric))
 
     @cached_property
     def log_shares(self) -> Array:
         """(sites, classes): each class's share of a site, and last the site's share of all."""
-        weights = np.array([site.weights for site in self.sites])
+        weights = np.array([site.weights for site in self.members])
         totals = weights.sum(axis=1, keepdims=True)
         with np.errstate(divide="ignore"):
             return np.log(np.hstack([weights * reciprocal(totals), totals / totals.sum()]))
@@ -157,60 +162,71 @@ class Sites(Model):
         A numeric gate tells how likely a row is under each site's own mix. Otherwise the sites
         are compared under one mix: that of the classes which they all have.
         """
-        common = self.weights * np.all([site.weights > 0 for site in self.sites], axis=0)
+        common = self.weights * np.all([site.weights > 0 for site in self.members], axis=0)
         if self._numeric_gate or not common.any():
             return self.log_shares[:, :-1]
         with np.errstate(divide="ignore"):
-            return np.tile(np.log(common / common.sum()), (len(self.sites), 1))
+            return np.tile(np.log(common / common.sum()), (len(self.members), 1))
 
     def log_responsibilities(self, batch: Batch) -> Scorer:
         """(sites, rows): log P(site | x)."""
-        blocks, cleaned = (*self.gate, *self._text_gates), self.cleaned(batch)
+        blocks, cleaned = (*self.gate, *self._text_gates), self.prepared(batch)
         scorers = [block.scorer(cleaned, relative=True) for block in blocks]
 
         def logs(span: slice) -> Array:
-            even = np.zeros((len(self.sites), span.stop - span.start))
+            even = np.zeros((len(self.members), span.stop - span.start))
             scores = sum((score(span) for score in scorers), even)
             return _normalised(scores, self.log_shares[:, -1])
 
         return logs
 
-    def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
+    def held_scorer(self, batch: Batch, held: Batch, relative: bool) -> Scorer:
         """A class's likelihood is the mean of the sites', weighted by their rows of that class."""
-        scorers = [site.scorer(batch, relative=True) for site in self.sites]
-        gate, cleaned = self.log_responsibilities(batch), self.cleaned(batch)
+        scorers = [site.held_scorer(batch, site.prepared(batch), True) for site in self.members]
+        gate = self.log_responsibilities(batch)
         log_shares = np.log(np.where(self.weights > 0, self.weights / self.weights.sum(), 1))
 
         def score(span: slice) -> Array:
             ratios = map(_relative, (each(span) for each in scorers), self.log_references)
             joint = map(add, map(add, ratios, gate(span)), self.log_shares[:, :-1, None])
-            scores = np.ascontiguousarray(reduce(np.logaddexp, joint) - log_shares[:, None])
-            self.background.mix(scores, as_rows(cleaned.numeric[span]))
-            return scores
+            return np.ascontiguousarray(reduce(np.logaddexp, joint) - log_shares[:, None])
 
         return score
 
-    def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
+    def held_contributions(self, batch: Batch, first: Array, second: Array) -> Array:
         """What the choice of site adds is shared out as the sites' own contributions are."""
         span, each = slice(0, len(batch)), np.arange(len(batch))
-        pairs = zip(np.exp(self.log_responsibilities(batch)(span)), self.sites, strict=True)
+        pairs = zip(np.exp(self.log_responsibilities(batch)(span)), self.members, strict=True)
         found = sum(
-            share[:, None] * site.contributions(batch, first, second) for share, site in pairs
+            share[:, None] * site.held_contributions(batch, first, second) for share, site in pairs
         )
-        scores, sizes = self.scorer(batch)(span), np.abs(found) + 1e-200
+        scores = self.held_scorer(batch, batch, True)(span)
+        sizes = np.abs(found) + 1e-200
         rest = scores[first, each] - scores[second, each] - np.sum(found, axis=1)
         return found + sizes * (rest / sizes.sum(axis=1))[:, None]
 
-    def typicality(self, batch: Batch) -> Scorer:
-        gate, tests = self.log_responsibilities(batch), [s.typicality(batch) for s in self.sites]
-        return lambda span: (
-            (np.exp(gate(span)) * [test(span) for test in tests]).sum(axis=0).clip(0, 1)
-        )
+    def class_typicality(self, batch: Batch, contenders: Array | None = None) -> Scorer:
+        """The mean of the sites' p-values by their responsibilities, among those with the class."""
+        gate = self.log_responsibilities(batch)
+        tests = [site.class_typicality(batch) for site in self.members]
+
+        def p_values(span: slice) -> Array:
+            logs = gate(span)[:, None] + self.log_has_class[..., None]
+            shares = np.exp(logs - np.logaddexp.reduce(logs, axis=0))
+            return (shares * [test(span) for test in tests]).sum(axis=0).clip(0, 1)
+
+        return p_values
+
+    @cached_property
+    def log_has_class(self) -> Array:
+        """(sites, classes): 0, or -inf where a site lacks a class that another has."""
+        has_class = np.array([site.weights > 0 for site in self.members]) | (self.weights == 0)
+        return np.where(has_class, 0.0, -np.inf)
 
     def draw(self, labels: Array, random: np.random.Generator) -> dict[str, Array]:
-        bounds = np.cumsum([site.weights for site in self.sites], axis=0)[:, labels]
+        bounds = np.cumsum([site.weights for site in self.members], axis=0)[:, labels]
         homes = (bounds < random.random(len(labels)) * bounds[-1]).sum(axis=0)
-        parts = [site.draw(labels[homes == s], random) for s, site in enumerate(self.sites)]
+        parts = [site.draw(labels[homes == s], random) for s, site in enumerate(self.members)]
         order = np.argsort(np.argsort(homes, kind="stable"))
         names = (name for name in parts[0] if all(name in part for part in parts))
         return {name: np.concatenate([part[name] for part in parts])[order] for name in names}
@@ -218,18 +234,11 @@ class Sites(Model):
     def describe(self) -> list[str]:
         gated = self.gate or self._text_gates
         how = "each answering for rows like its own" if gated else "whose answers are averaged"
-        lines = [f"A merger of {len(self.sites)} models, {how}."]
-        for number, site in enumerate(self.sites, 1):
+        lines = [f"A merger of {len(self.members)} models, {how}."]
+        for number, site in enumerate(self.members, 1):
             lines.append(f"Model {number}, of {counted(int(site.sizes.sum()), 'row')}:")
             lines += [f"  {line}" for line in site.describe()]
         return lines
-
-
-def sites_of(model: Model) -> list[TunedModel]:
-    """Of a tuned or merged model, under its settings."""
-    sites = model.sites if isinstance(model, Sites) else (cast(TunedModel, model),)
-    same = {"specification": model.specification, "schema": model.schema, "rule": model.rule}
-    return [site if site is model else replace(site, **same) for site in sites]  # type: ignore[arg-type]
 
 
 def aligned(sites: Sequence[TunedModel]) -> list[TunedModel]:

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from posteriori.model.blocks.base import Block
 from posteriori.model.rule import DecisionRule
 from posteriori.statistics.moments import Structure
+from posteriori.tables.batch import Array
 from posteriori.tables.schema import Schema
 
 NUMBER, WHOLE, HUGE = (float, int, Real), (int, Integral), 1e300
@@ -54,6 +55,15 @@ class Specification:
     def parameters(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether a sample of rows is part of the model, in files and pickles too."""
+        return False
+
+    def with_classes(self, kept: Array) -> Self:
+        """Return it for only the classes at `kept`, in that order."""
+        return self
+
     def fading(self, n_rows: float) -> float:
         """What is left of a row's weight after this many more."""
         return float(0.5 ** (n_rows / self.half_life)) if self.half_life else 1.0
@@ -79,6 +89,10 @@ class Search(Specification):
     )
     random_state: int = parameter(0, "an integer, 0 or more", kind=WHOLE)
     keep_rows: bool = parameter(False, "True or False", True, False)
+
+    @property
+    def keeps_rows(self) -> bool:
+        return self.keep_rows
 
     @property
     def is_plain(self) -> bool:

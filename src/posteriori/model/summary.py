@@ -69,7 +69,7 @@ def _method(model: Model) -> list[str]:
     lines = model.describe()
     if half_life := model.specification.half_life:
         lines.append(f"Old rows fade: a row counts half after {half_life:,g} more.")
-    if getattr(model.specification, "keep_rows", False):
+    if model.specification.keeps_rows:
         lines.append("The model holds rows: a sample of them is kept for tuning, in its file too.")
     if model.rule.priors is not None:
         lines.append("The priors were given, not estimated.")

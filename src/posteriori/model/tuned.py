@@ -1,26 +1,29 @@
-"""A self-tuned model: weighted views, a density model, a background and null distributions."""
+"""A self-tuned model: weighted views, a density model and its null distributions."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Self, cast
 
 import numpy as np
 
-from posteriori.densities.background import Background
-from posteriori.densities.fences import Fences
-from posteriori.densities.null import NullDistribution, joint_p_values, normal_tail
+from posteriori.densities.extent import UNHEARD_OF, Extent, HeldNumbers
+from posteriori.densities.null import ClassNulls, NullDistribution, joint_p_values
 from posteriori.kernels.compiler import as_rows
-from posteriori.model.blocks.base import Scorer, View, counted
+from posteriori.model.blocks.base import Scorer, View, counted, listing
 from posteriori.model.blocks.continuous import ContinuousBlock
+from posteriori.model.fading import FadingModel
 from posteriori.model.model import Model
+from posteriori.model.record import TuningRecord
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Search, Specification
+from posteriori.model.state import State, Stored, require
 from posteriori.statistics.counts import blocks_of
-from posteriori.statistics.scatter import reciprocal
+from posteriori.statistics.scatter import reciprocal, spaced
 from posteriori.tables.batch import Array, Batch
+from posteriori.tables.levels import unite
 from posteriori.tables.schema import Kind, Schema
 
 TUNING_ROWS = 20_000
+_OUTGROWN = 0.75  # The share of a new sample that tuning must have missed for the model to say so.
 
 
 def capacity(schema: Schema) -> int:
@@ -29,8 +32,15 @@ def capacity(schema: Schema) -> int:
     return min(max(2**21 // width, 200), TUNING_ROWS)
 
 
+def rows_for_tuning(specification: Search, schema: Schema, weights: Array, n_rows: int) -> Array:
+    """Return how many rows of each class tuning would see, of so many with these class weights."""
+    fading = specification.fading(1)
+    worth = n_rows if fading == 1 else (1 - fading**n_rows) / (1 - fading)  # A geometric series.
+    return weights * (min(worth, capacity(schema)) / weights.sum())
+
+
 @dataclass(frozen=True, kw_only=True)
-class TunedModel(Model):
+class TunedModel(FadingModel):
     """Its blocks are views, each with its own weights.
 
     `nulls` goes from the position of each view of the density model, which has one for each
@@ -39,10 +49,11 @@ class TunedModel(Model):
 
     specification: Search
     blocks: tuple[View, ...]
-    nulls: dict[int, NullDistribution | None]
-    fences: Fences
-    background: Background
-    tuned_on: int  # Rows.
+    nulls: dict[int, ClassNulls]
+    # How far a held-out row's farthest cell lay past `UNHEARD_OF`, on average: among the columns
+    # that vary, and among the constant ones. In a sparse table many rows move one of the latter.
+    mean_excess: Array
+    record: TuningRecord
     derivatives: tuple[Array, Array]  # The gradient and Hessian of held-out loss, by the weights.
 
     @property
@@ -71,70 +82,97 @@ class TunedModel(Model):
     @property
     def coarsest(self) -> ContinuousBlock | None:
         """The density of the numeric columns that depends least on tuning."""
-        universal = (view.continuous for view in self.blocks if view.is_universal)
-        return next(filter(None, universal), self.continuous)
+        densities = filter(None, (view.continuous for view in self.blocks))
+        return next((each for each in densities if each.is_coarsest), self.continuous)
 
     def scaled(self, factor: float) -> Self:
         if factor == 1:
             return self
-        background = replace(self.background, moments=self.background.moments.scaled(factor))
         gradient, hessian = self.derivatives
         derivatives = factor * gradient, factor * hessian + (1 - factor) * np.eye(len(gradient))
-        nulls = {
-            v: null and replace(null, rows=factor * null.rows) for v, null in self.nulls.items()
-        }
+        nulls = {position: each.scaled(factor) for position, each in self.nulls.items()}
         return replace(
-            super().scaled(factor), background=background, derivatives=derivatives, nulls=nulls
+            super().scaled(factor),
+            derivatives=derivatives,
+            nulls=nulls,
+            record=self.record.scaled(factor),
         )
+
+    def placed(self, classes: Array, index: Array) -> Self:
+        if (model := super().placed(classes, index)) is self:
+            return self
+        nulls = {
+            position: replace(each, sums=spaced(each.sums.T, index, len(classes)).T)
+            for position, each in self.nulls.items()
+        }
+        record = replace(self.record, rows=spaced(self.record.rows, index, len(classes)))
+        return replace(model, nulls=nulls, record=record)
+
+    def with_classes(self, kept: Array, labels: Array) -> Self:
+        nulls = {at: replace(each, sums=each.sums[:, kept]) for at, each in self.nulls.items()}
+        record = replace(self.record, rows=self.record.rows[kept])
+        return replace(super().with_classes(kept, labels), nulls=nulls, record=record)
+
+    @property
+    def tuned_on(self) -> float:
+        """The rows that its structure was chosen on."""
+        return float(self.record.rows.sum())
+
+    def rows_for_tuning(self, weights: Array, n_rows: int) -> Array:
+        return rows_for_tuning(self.specification, self.schema, weights, n_rows)
 
     def __add__(self, other: Model) -> Self:
         assert isinstance(other, TunedModel)
-        total = super().__add__(other)
-        radius = max(self.background.radius, other.background.radius)
-        return replace(total, background=replace(self.background, radius=radius))
-
-    def cleaned(self, batch: Batch, training: bool = False) -> Batch:
-        if not batch.numeric.shape[1]:
-            return batch
-        blank = self.fences.for_training if training else self.fences.for_prediction
-        return replace(batch, numeric=blank(batch.numeric))
+        classes, ours, _ = unite(self.classes, other.classes)
+        total = Model.__add__(self.placed(classes, ours), other)
+        return replace(total, extent=self.extent + other.extent)
 
     def summarise_span(self, batch: Batch, expect: bool) -> Self | None:
-        batch, background = self.cleaned(batch, training=True), self.background
-        if not (found := super().summarise_span(batch, expect)):
+        if not (found := super().summarise_span(self.prepared(batch, training=True), expect)):
             return None
-        for part in map(batch.take, blocks_of(batch.numeric)):
-            background = background.covering(as_rows(part.numeric), part.weights)
-        return replace(found, background=background)
+        extent = self.extent
+        for span in blocks_of(batch.numeric):
+            rows = as_rows(batch.numeric[span])
+            if batch.weights is not None and not batch.weights[span].all():
+                rows = rows[batch.weights[span] > 0]
+            extent = extent.covering(rows)
+        return replace(found, extent=extent)
 
-    def combine(self, parts: Iterator[Array], batch: Batch, span: slice) -> Array:
-        scores = super().combine(parts, batch, span)
-        self.background.mix(scores, as_rows(batch.numeric[span]))
-        return scores
+    def held_scorer(self, batch: Batch, held: Batch, relative: bool) -> Scorer:
+        return Model.scorer(self, held, relative)
 
-    def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
-        """Each is cut by the share of the row's ratio that the background takes."""
-        found, each = (
-            super().contributions(self.cleaned(batch), first, second),
-            np.arange(len(batch)),
-        )
-        scores, raw = self.scorer(batch, relative=True)(slice(0, len(batch))), found.sum(axis=1)
-        mixed = scores[first, each] - scores[second, each]
-        return found * np.divide(mixed, raw, out=np.ones_like(raw), where=abs(raw) > 1e-10)[:, None]
+    def held_contributions(self, batch: Batch, first: Array, second: Array) -> Array:
+        return Model.contributions(self, self.prepared(batch), first, second)
 
-    def typicality(self, batch: Batch) -> Scorer:
-        batch = replace(batch, numeric=self.fences.for_typicality(batch.numeric))
-        surprises = [view.surprise(batch, self.weights > 0) for view in self.density]
-        tails = [null.p_values if null else normal_tail for null in self.nulls.values()]
-        shares = np.array([[view.novelty_share] for view in self.density])
+    def class_typicality(self, batch: Batch, contenders: Array | None = None) -> Scorer:
+        numbers = HeldNumbers(batch.numeric, self.extent, margin=np.inf)
+        surprises = [view.surprise(replace(batch, numeric=numbers)) for view in self.density]
+        shares = np.array([view.novelty_share for view in self.density])[:, None, None]
 
         def p_values(span: slice) -> Array:
             found = np.array([each(span) for each in surprises])
-            alone = np.array([tail(z) for tail, z in zip(tails, found, strict=True)])
+            alone = np.array(list(map(ClassNulls.p_values, self.nulls.values(), found)))
             joint = joint_p_values(alone, shares * (found > -np.inf))
-            return np.minimum(joint, self.fences.p_values(batch.numeric[span]))
+            # One far cell can be lost among many. Markov's inequality bounds its chance.
+            (beyond,) = (numbers.read(span).excess > UNHEARD_OF).nonzero()
+            excess = self.extent.excess(as_rows(batch.numeric[span])[beyond]) - UNHEARD_OF
+            bounds = (self.mean_excesses / excess.clip(1e-200)).min(axis=1, initial=1)
+            joint[:, beyond] = np.minimum(joint[:, beyond], bounds)
+            return joint
 
         return p_values
+
+    @property
+    def mean_excesses(self) -> Array:
+        """(numeric columns,): the `mean_excess` that goes for each."""
+        return self.mean_excess[self.extent.is_constant * 1]
+
+    def draw(self, labels: Array, random: np.random.Generator) -> dict[str, Array]:
+        drawn = super().draw(labels, random)
+        if names := self.schema.names_of(Kind.NUMERIC):
+            numbers = self.extent.expand(np.column_stack([drawn[name] for name in names]))
+            drawn |= dict(zip(names, numbers.T, strict=True))
+        return drawn
 
     def marginal(self, columns: Array) -> Self:
         views = [view.marginal(columns) for view in self.blocks]
@@ -143,8 +181,7 @@ class TunedModel(Model):
             self,
             blocks=tuple(filter(None, views)),
             nulls={kept.index(p): null for p, null in self.nulls.items() if p in kept},
-            background=self.background.select(columns),
-            fences=self.fences.select(columns),
+            extent=self.extent.select(columns),
         )
 
     def respecified(self, specification: Specification, rule: DecisionRule) -> Self:
@@ -159,30 +196,90 @@ class TunedModel(Model):
     def describe(self) -> list[str]:
         percents = np.floor(100 * (shares := self.shares)).astype(int)
         percents[np.argsort(percents - 100 * shares)[: 100 - percents.sum()]] += shares.any()
-        lines = [f"What carries the prediction, as tuned on {counted(self.tuned_on, 'row')}:"]
+        lines = [
+            f"What carries the prediction, as tuned on {counted(round(self.tuned_on), 'row')}:"
+        ]
         for v in np.argsort(-shares, kind="stable"):
             if self.blocks[v].is_scored:
                 first, *others = self.blocks[v].describe(self.schema, self.classes)
                 lines += [f"{percents[v]:4}%  {first}", *(f"       {line}" for line in others)]
         if not shares.any():
             lines.append("       Nothing: no column tells the classes apart, so the priors decide.")
-        if self.background.radius:
-            lines.append(
-                f"The data reach {self.background.radius:.1f} standard deviations from their "
-                "mean. Far beyond that, probabilities return to the priors."
-            )
+        if self.schema.positions(Kind.NUMERIC):
+            lines.append("A number far beyond its column's training range is discounted.")
         return lines
 
     def warnings(self) -> list[str]:
-        found, rows = super().warnings(), int(self.sizes.sum())
-        fades = self.specification.half_life
-        if (
-            len(self.classes) > 1
-            and not fades
-            and self.tuned_on < min(rows, capacity(self.schema)) / 4
-        ):
-            found.append(
-                f"Its views were chosen on {self.tuned_on:,} of its {rows:,} rows. One fit on all "
-                "of them, or keep_rows, would probably predict better."
+        """With a word on why a new fit would do better, if it would."""
+        if self.specification.half_life or not self.weights.any():
+            return super().warnings()
+        wanted = self.rows_for_tuning(self.weights, self.n_rows)
+        untuned = self.classes[(wanted > 0) & (self.record.rows == 0)]
+        if len(untuned):
+            cause = f"Its views were chosen without class {listing(untuned)}"
+        elif self.record.share_unseen(wanted) > _OUTGROWN:
+            cause = f"Its views were chosen on {self.tuned_on:,.0f} of its {self.n_rows:,} rows"
+        elif self.record.is_doing_worse:
+            cause = (
+                f"Its latest rows are unlike those that its views were chosen on, with a log loss "
+                f"of {self.record.later_loss:.3f} for {self.record.loss:.3f}"
             )
-        return found
+        else:
+            return super().warnings()
+        advice = "A new fit on all the rows, or keep_rows, would probably predict better."
+        return [*super().warnings(), f"{cause}. {advice}"]
+
+    def tuning_state(self) -> Stored:
+        return {
+            "record": self.record.state(),
+            "body": self.extent.body,
+            "range": np.nan_to_num(self.extent.range),
+            "has_range": np.isfinite(self.extent.range[0]).astype(np.int8),
+            "mean_excess": self.mean_excess,
+            "gradient": self.derivatives[0],
+            "hessian": self.derivatives[1],
+            "density": [{"view": at} | _nulls_state(each) for at, each in self.nulls.items()],
+        }
+
+    @staticmethod
+    def restore(untuned: Model, state: State) -> "TunedModel":
+        """Return the model of these blocks and classes, with the tuning that was stored."""
+        nulls = {each.value("view", int): _restore_nulls(each) for each in state.parts("density")}
+        require(nulls and set(nulls) <= set(range(len(untuned.blocks))), "density")
+        n_terms = sum(len(cast(View, view).weights) for view in untuned.blocks)
+        has_range = state.integers("has_range", "numeric", below=2)
+        ends = np.where(has_range, state.floats("range", 2, "numeric"), np.nan)
+        return TunedModel(
+            **{each.name: getattr(untuned, each.name) for each in fields(untuned)},
+            nulls=nulls,
+            extent=Extent(state.floats("body", 2, "numeric"), ends),
+            mean_excess=state.floats("mean_excess", 2, least=0),
+            record=TuningRecord.restore(state.part("record")),
+            derivatives=(
+                state.floats("gradient", n_terms),
+                state.floats("hessian", n_terms, n_terms),
+            ),
+        )
+
+
+def _nulls_state(nulls: ClassNulls) -> Stored:
+    shape = nulls.shape and {
+        "surprises": nulls.shape.surprises,
+        "shares": nulls.shape.shares,
+        "tail": nulls.shape.tail,
+        "rows": nulls.shape.rows,
+        "blur": nulls.shape.blur,
+    }
+    return {"null": shape, "sums": nulls.sums}
+
+
+def _restore_nulls(state: State) -> ClassNulls:
+    sums = state.floats("sums", 3, "classes")
+    if "null" not in state:
+        return ClassNulls(None, sums)
+    null = state.part("null")
+    surprises = null.floats("surprises", "knots")
+    shares = null.floats("shares", "knots", least=0)
+    require(len(surprises) and (np.diff(surprises) >= 0).all(), "surprises")
+    shape = NullDistribution(surprises, shares, *map(null.number, ("tail", "rows", "blur")))
+    return ClassNulls(shape, sums)

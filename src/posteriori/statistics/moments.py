@@ -173,6 +173,14 @@ class Moments:
             self.structure, sizes, complete, self.counts[index], self.means[index], scatter
         )
 
+    def of_groups(self, kept: Array) -> "Moments":
+        """Only these groups. A shared scatter is cut to their share, so its covariance stays."""
+        fewer = self.take(kept)
+        if self.structure is not Structure.SHARED or len(kept) == len(self.sizes):
+            return fewer
+        shares = fewer.counts.sum(axis=0) * reciprocal(self.counts.sum(axis=0))
+        return replace(fewer, scatter=fewer.scatter.scaled(np.sqrt(shares)[None]))
+
     def select(self, columns: Array) -> "Moments":
         counts, means = self.counts.take(columns, axis=1), self.means.take(columns, axis=1)
         return replace(self, counts=counts, means=means, scatter=self.scatter.select(columns))

@@ -8,6 +8,14 @@ from posteriori.kernels.compiler import Array
 from posteriori.kernels.tempering import stacked_loss
 
 
+class Quadratic(NamedTuple):
+    """A penalty on the weights, given by a point and its gradient and Hessian there."""
+
+    centre: Array
+    gradient: Array
+    hessian: Array
+
+
 class Optimum(NamedTuple):
     """With the loss's derivatives there, which stand in for the rows once they are gone."""
 
@@ -22,15 +30,15 @@ def minimise(
     labels: Array,
     counts: Array,
     log_priors: Array,
-    penalty: tuple[Array, Array, Array],
+    penalty: Quadratic,
     start: Array,
 ) -> Optimum:
     """Non-negative weights for softmax(log_priors + weights @ margins), by Newton's method.
 
-    `margins` are (terms, classes, rows) scores, less that of each row's own class. The `penalty`
-    is a quadratic, given by a point and its gradient and Hessian there.
+    `margins` are (terms, classes, rows) scores, less that of each row's own class.
     """
-    (centre, slope, curve), offset = penalty, log_priors[labels] @ counts
+    centre, slope, curve = penalty
+    offset = log_priors[labels] @ counts
 
     def at(weights: Array) -> Optimum:
         away = weights - centre

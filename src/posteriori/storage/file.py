@@ -19,11 +19,10 @@ from posteriori.files.atomic import replacing
 from posteriori.model.learner import Learner
 from posteriori.model.model import Model
 from posteriori.model.state import require
-from posteriori.storage import format1, layout
-from posteriori.storage.columns import upgraded_columns
+from posteriori.storage import format1, format2, layout
 from posteriori.tables.batch import Array
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def save_learner(learner: Learner, path: str | os.PathLike[str]) -> None:
@@ -74,7 +73,7 @@ def learner_from_bytes(content: bytes, name: str) -> Learner:
                 state = format1.migrate(json.loads(outline), arrays)
             else:
                 state = json.loads(outline, object_hook=lambda node: _decode(node, arrays))
-            return layout.restore(state | {"columns": upgraded_columns(state["columns"])})
+            return layout.restore(format2.migrate(state) if int(version) < 3 else state)
     except (
         SafetensorError,
         LookupError,

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from posteriori import specifications
-from posteriori.densities.background import Background
-from posteriori.model.blocks.continuous import moments_state, triangles
+from posteriori.model.blocks.continuous import moments_state, no_moments, triangles
 from posteriori.model.blocks.vocabulary import Frequencies
 from posteriori.model.state import Stored, require
+from posteriori.statistics.moments import Structure
 from posteriori.storage.layout import by_label
 from posteriori.tables.batch import Array
 
@@ -71,7 +71,7 @@ def _tuning(old: Stored, blocks: list[Stored]) -> Stored:
     if reach:
         background = _moments(reach["moments"]) | {"radius": reach["radius"]}
     else:
-        background = moments_state(Background.of(np.empty((0, 0)), None, np.empty(0)).moments)
+        background = moments_state(no_moments(Structure.DIAGONAL))
     width, anywhere = background["means"].shape[1], np.finfo(float).max
     n_terms = sum(len(block["weights"]) for block in blocks)
     return {

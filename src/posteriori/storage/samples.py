@@ -14,7 +14,7 @@ def sample_state(sample: Sample) -> Stored:
     return {
         "classes": sample.classes,
         "totals": sample.totals,
-        "drawn_from": sample.n_rows,
+        "sizes": sample.sizes,
         "positions": sample.positions,
         "keys": sample.keys,
         "labels": sample.labels,
@@ -53,7 +53,7 @@ def restore_sample(state: State) -> Sample:
     )
     positions, keys = state.integers("positions", "rows"), state.floats("keys", "rows", least=0)
     totals = state.floats("totals", "classes", least=0)
-    return Sample(rows, positions, keys, classes, totals, state.value("drawn_from", int))
+    return Sample(rows, positions, keys, classes, state.integers("sizes", "classes"), totals)
 
 
 def _bag(state: State) -> Bag:

@@ -60,6 +60,7 @@ class Batch:
     """`start` is the number of rows that came before these in their source.
 
     `groups` has an int64 for each row, equal for the rows of one group in whatever batch they are.
+    `withheld` marks numeric cells that a model has blanked itself. Unlike gaps, they say nothing.
     """
 
     numeric: Numbers
@@ -69,6 +70,7 @@ class Batch:
     weights: Array | None = None
     start: int = 0
     groups: Array | None = None
+    withheld: Array | None = None
 
     def __len__(self) -> int:
         return self.numeric.shape[0]
@@ -84,4 +86,5 @@ class Batch:
             None if self.weights is None else self.weights[rows],
             self.start,
             None if self.groups is None else self.groups[rows],
+            None if self.withheld is None else self.withheld[rows],
         )

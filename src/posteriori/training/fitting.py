@@ -1,6 +1,4 @@
-"""Fitting a model to a source, and merging two."""
-
-from dataclasses import replace
+"""Fitting a model to a source, and checking that two can merge."""
 
 from posteriori.model.blocks.base import listing
 from posteriori.model.model import Model
@@ -9,7 +7,6 @@ from posteriori.model.specification import Search, Specification
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Source
 from posteriori.training import tuned
-from posteriori.training.merging import merge_tuned
 from posteriori.training.passes import NOTHING_TO_LEARN, learn
 from posteriori.training.sample import draw_for_tuning
 from posteriori.training.sources import Ages
@@ -32,12 +29,10 @@ def fit(specification: Specification, schema: Schema, rule: DecisionRule, source
     return learn(template(specification, schema, rule), source)
 
 
-def merge(first: Model, second: Model) -> Model:
-    """One model of both models' rows. Raises `ValueError` naming what differs between them."""
+def check_mergeable(first: Model, second: Model) -> None:
+    """Raise `ValueError` naming what differs between the models, if anything does."""
     if difference := _difference(first, second):
         raise ValueError(f"The models cannot be merged: {difference}.")
-    first = replace(first, schema=first.schema.also_missing(second.schema.missing_values))
-    return merge_tuned(first, second) if isinstance(first.specification, Search) else first + second
 
 
 def _difference(first: Model, second: Model) -> str | None:

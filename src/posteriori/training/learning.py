@@ -1,61 +1,117 @@
-"""Learning in batches: what the estimators and the command line both call."""
+"""Learning in parts, by three rules. The estimators and the command line both call this.
 
+1. A tuned model that has a sample of its history tunes again when enough of that is new.
+2. One that has none keeps its structure. New rows add to its statistics and move its weights.
+3. Merging is one new fit if both models have samples, and otherwise a mixture of whole models.
+
+A textbook model has nothing to tune, so its statistics just add.
+"""
+
+import warnings
 from dataclasses import replace
+from typing import cast
 
 from posteriori.model.learner import Learner, Part
 from posteriori.model.model import Model
 from posteriori.model.rule import DecisionRule
 from posteriori.model.sample import Sample
 from posteriori.model.specification import Search, Specification
-from posteriori.model.tuned import capacity
+from posteriori.model.tuned import TunedModel, capacity
+from posteriori.tables.batch import Array
+from posteriori.tables.levels import locate
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source, Stream
-from posteriori.training import fitting, online, passes, retuning, tuned
+from posteriori.training import fitting, online, passes, tuned
+from posteriori.training.merging import FEW_ROWS, merge_tuned
 from posteriori.training.sample import draw, draw_for_tuning, join, sample_of
-from posteriori.training.sources import Ages
+from posteriori.training.sources import Ages, Chain
 
-_MOST_PARTS = 32
-_SETTLED_ROWS = 200
+# Tuning starts again when this share of its sample would be new. All the tuning of a stream then
+# costs about as much as 1 / _STALE fits.
+_STALE = 0.2
+_MOST_PARTS = 32  # Joining the samples at every batch would copy them all each time.
+SETTLED_ROWS = 200  # Enough to tell numbers, categories, text and identifiers apart.
+_TOO_LATE_TO_KEEP = (
+    "keep_rows has no effect on a model whose earlier rows are gone. Fit it again with keep_rows."
+)
 
 
 def start(
     specification: Specification, schema: Schema, rule: DecisionRule, source: Source
 ) -> Learner:
+    """Return a learner of the first rows."""
     if not isinstance(specification, Search):
         return _learn_textbook(Learner(fitting.template(specification, schema, rule)), source)
     source, sample, n_rows = draw_for_tuning(specification, schema, source)
     if sample is None:
         raise ValueError(passes.NOTHING_TO_LEARN)
     model = tuned.fit(specification, schema, rule, sample, source)
-    return Learner(model, (Part(sample, n_rows),), retuned=True)
+    return Learner(model, (Part(sample, n_rows),))
 
 
 def learn(learner: Learner, source: Source) -> Learner:
-    """With the source's rows added."""
-    model, specification = learner.model, learner.model.specification
+    """Return it with the source's rows added."""
+    specification, schema = learner.model.specification, learner.model.schema
     if not isinstance(specification, Search):
         return _learn_textbook(learner, source)
-    source, sample, n_rows = draw_for_tuning(specification, model.schema, source, learner.n_rows)
-    if sample is None:
+    source, latest, n_rows = draw_for_tuning(specification, schema, source, learner.n_rows)
+    if latest is None:
         return learner
-    base, now = learner.base if learner.parts else model, learner.n_rows + n_rows
-    model, parts = model.scaled(specification.fading(n_rows)), (*learner.parts, Part(sample, now))
-    learner = Learner(model, parts, base, learner.retuned)
-    if retuning.is_due(learner):
-        return retuning.retuned(learner, source)
-    # Weights need no tending while tuning is soon to start again.
-    reweigh = not (learner.retuned and retuning.is_growing(learner))
-    model = online.update(model, source, sample, reweigh)
-    if base and not specification.half_life and now > 2 * capacity(model.schema):
-        return Learner(model)  # No later sample would be better.
-    if len(parts) > _MOST_PARTS:  # Joining them at each batch would make a stream quadratic.
-        seen, unseen = parts[: learner.retuned], parts[learner.retuned :]
-        parts = (*seen, Part(sample_of(replace(learner, parts=unseen)), now))
-    return replace(learner, model=model, parts=parts)
+    model = learner.model.scaled(specification.fading(n_rows)).including(latest.classes)
+    if not learner.parts:
+        if specification.keep_rows:
+            warnings.warn(_TOO_LATE_TO_KEEP, stacklevel=4)
+        return Learner(_updated(model, source, latest))
+
+    grown = Learner(model, (*learner.parts, Part(latest, learner.n_rows + n_rows)))
+    if not _is_stale(model, latest):
+        # The weights need no tending while tuning is soon to start again.
+        is_growing = specification.half_life or grown.n_rows < capacity(schema)
+        grown = replace(grown, model=online.update(model, source, latest, reweigh=not is_growing))
+        return joined(grown) if len(grown.parts) > _MOST_PARTS else grown
+
+    # A batch that is too long for the sample can still be learned in full, as it is at hand.
+    if learner.has_all_rows and not grown.has_all_rows and not specification.half_life:
+        every_row = Chain(Stream.of(sample_of(learner).rows), source)
+        return refitted(grown, schema, sample_of(grown), every_row)
+    return refitted(grown, schema, sample_of(grown))
+
+
+def _updated(model: Model, source: Source, latest: Sample) -> Model:
+    """Return a model that has no sample, with the source's rows added to its structure.
+
+    That would spoil it for old and new rows alike if they come from another site. So a batch that
+    it predicts clearly worse, and that is long enough to tune on, is fitted by itself and merged.
+    """
+    updated = online.update(model, source, latest)
+    if latest.n_rows < FEW_ROWS or not any(site.record.is_doing_worse for site in _sites(updated)):
+        return updated
+    specification = cast(Search, model.specification)
+    return merge_tuned(model, tuned.fit(specification, model.schema, model.rule, latest, source))
+
+
+def _sites(model: Model) -> list[TunedModel]:
+    return cast(list[TunedModel], model.sites)
+
+
+def _is_stale(model: Model, latest: Sample) -> bool:
+    """Return whether to tune again, now that the `latest` rows are to join the model's."""
+    weights = model.weights.copy()
+    weights[locate(model.classes, latest.classes)] += latest.totals
+    n_rows = model.n_rows + latest.n_rows
+    for site in _sites(model):
+        wanted = site.rows_for_tuning(weights, n_rows)
+        # A rare class is a small share of the sample, but counts once it has doubled.
+        has_surged = (wanted > 2 * site.record.rows + 1e-9).any()
+        if has_surged or site.record.share_unseen(wanted) >= _STALE:
+            return True
+        if site.record.is_doing_worse and site.record.later_rows >= _STALE * wanted.sum():
+            return True
+    return False
 
 
 def _learn_textbook(learner: Learner, source: Source) -> Learner:
-    """It needs its first rows only until the kinds of the columns are settled."""
+    """It keeps its first rows only until the kinds of the columns are settled."""
     model, specification = learner.model, learner.model.specification
     is_first = not model.sizes.any()
     if specification.half_life:
@@ -63,40 +119,62 @@ def _learn_textbook(learner: Learner, source: Source) -> Learner:
         source = ages.fading(source, specification.half_life)
         model = model if is_first else model.scaled(specification.fading(ages.n_rows))
     model = passes.learn(model, source)
-    is_short = model.sizes.sum() < capacity(model.schema)
+    is_short = model.n_rows < capacity(model.schema)
     wanted = (is_first or learner.parts) and is_short and is_unsettled(model)
     if wanted and (sample := draw(source, model.schema, 0, learner.n_rows)):
-        now = learner.n_rows + sample.n_rows
-        sample = sample_of(Learner(model, (*learner.parts, Part(sample, now))))
-        return Learner(model, (Part(sample, now),))
+        part = Part(sample, learner.n_rows + sample.n_rows)
+        return joined(Learner(model, (*learner.parts, part)))
     return Learner(model)
 
 
+def joined(learner: Learner) -> Learner:
+    """Return it with its sample in one part, which bounds its size."""
+    if len(learner.parts) < 2:
+        return learner
+    return replace(learner, parts=(Part(sample_of(learner), learner.n_rows),))
+
+
 def is_unsettled(model: Model) -> bool:
-    """Whether more rows may show that a column is of another kind, or that there are more."""
+    """Return whether more rows may show that a column is of another kind."""
     is_array = not model.schema.named and model.schema.is_numeric
-    is_young = model.sizes.sum() < _SETTLED_ROWS
+    is_young = model.n_rows < SETTLED_ROWS
     return not is_array and (is_young or not all(map(len, model.levels.values())))
 
 
-def refitted(learner: Learner, schema: Schema, sample: Sample) -> Learner:
-    """On a sample that has all its rows, in another schema."""
+def refitted(
+    learner: Learner, schema: Schema, sample: Sample, source: Source | None = None
+) -> Learner:
+    """Return a new fit, tuned on the sample. Without a source, it stands for all the rows."""
     specification, rule = learner.model.specification, learner.model.rule
-    rows = Stream.of(sample.rows)
+    tuning_sample = sample if source else replace(sample, rows=sample.standing_for_all())
+    rows = source or Stream.of(tuning_sample.rows)
     if isinstance(specification, Search):
-        model: Model = tuned.fit(specification, schema, rule, sample, rows, spare=False)
+        model: Model = tuned.fit(specification, schema, rule, tuning_sample, rows, spare=False)
     else:
         model = passes.learn(fitting.template(specification, schema, rule), rows)
-    end = max(learner.n_rows, sample.n_rows)
-    return Learner(model.including(learner.model.classes), (Part(sample, end),), retuned=True)
+    model = replace(model, sizes=sample.sizes).including(learner.model.classes)
+    return Learner(model, (Part(sample, max(learner.n_rows, sample.n_rows)),))
 
 
 def merge(first: Learner, second: Learner) -> Learner:
-    """Raises `ValueError` naming what differs between the models."""
-    model = fitting.merge(first.model, second.model)
-    sampled = all(each.parts and not each.base for each in (first, second))
-    if not sampled or not isinstance(model.specification, Search):
+    """Return one learner of the rows of both. Raises `ValueError` naming what differs."""
+    fitting.check_mergeable(first.model, second.model)
+    schema = first.model.schema.also_missing(second.model.schema.missing_values)
+    first = replace(first, model=replace(first.model, schema=schema))
+    if not isinstance(first.model.specification, Search):
+        return Learner(first.model + second.model)
+    if not (first.parts and second.parts):
+        return Learner(merge_tuned(first.model, second.model))
+    sample = join(schema, [sample_of(first), sample_of(second)])
+    longer = max(first, second, key=lambda each: each.n_rows)
+    both = replace(longer, model=first.model.including(second.model.classes))
+    return refitted(both, schema, sample)
+
+
+def with_classes(learner: Learner, kept: Array, labels: Array) -> Learner:
+    """Return it with only the classes at `kept`, under these sorted labels."""
+    model = learner.model.with_classes(kept, labels)
+    if not learner.parts:
         return Learner(model)
-    sample = join(model.schema, [sample_of(first), sample_of(second)])
-    both = Learner(model, (Part(sample, max(first.n_rows, second.n_rows)),), retuned=True)
-    return refitted(both, model.schema, sample) if sample.is_whole else both
+    sample = sample_of(learner).with_classes(learner.model.classes[kept], labels)
+    return Learner(model, (Part(sample, learner.n_rows),))

@@ -64,4 +64,4 @@ def _maximise(fresh: M, source: Source, before: M | None, tolerance: float) -> M
 
 
 def _expected(whole: Model, guide: Model, batch: Batch) -> Model | None:
-    return guide.summarise(whole.cleaned(batch, training=True), expect=True)
+    return guide.summarise(whole.prepared(batch, training=True), expect=True)

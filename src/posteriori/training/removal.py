@@ -1,148 +1,146 @@
-"""Taking rows out of a model again."""
+"""Taking rows out of a model again.
 
-from contextlib import suppress
+A textbook model subtracts their statistics. A tuned model has also chosen its structure on them,
+which nothing can subtract, so it is fitted again on what is left of its sample.
+"""
+
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from operator import add, sub
 
 import numpy as np
 
-from posteriori.model.blocks.base import Block, listing
-from posteriori.model.learner import Learner, Part
-from posteriori.model.model import M, Model, plus
+from posteriori.model.blocks.base import listing
+from posteriori.model.learner import Learner
+from posteriori.model.model import Model, plus
 from posteriori.model.sample import Sample
-from posteriori.model.sites import Sites, sites_of
-from posteriori.model.tuned import TunedModel
+from posteriori.model.specification import Search
 from posteriori.statistics.scatter import RemovalError, remaining
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.joining import compact, concatenate
 from posteriori.tables.levels import groups_of, locate
-from posteriori.tables.source import Source, Stream
+from posteriori.tables.source import Source
 from posteriori.training import learning
-from posteriori.training.merging import pooled
-from posteriori.training.online import homes_of
 from posteriori.training.sample import sample_of
-from posteriori.training.sources import Reweighted
 from posteriori.training.tuning.copies import fingerprints
 
 _NOTHING_LEFT = "Removing these rows would leave the model with none."
+# If this many of the rows should be in the sample and none is, they were not learned: the chance
+# of that is otherwise under one in a million.
+_SURELY_SAMPLED = 14
+_ROUNDING = 1e-9  # Of a weight, what may be left over when it is taken out again.
 
 
 def without(learner: Learner, source: Source) -> Learner:
-    """Raises `ValueError` if that would take out more than was added."""
+    """Raises `ValueError` if that would take out more than was added, or cannot be done."""
     model = learner.model
     if model.specification.half_life:
         raise ValueError(
             "Rows cannot be removed from a model with a half_life, which does not know how far "
             "each has faded. They fade out by themselves."
         )
-    if not isinstance(model, TunedModel | Sites):
-        return Learner(_without_empty_classes(model, _less(model, source)))
-    sample = None if learner.base or not learner.parts else sample_of(learner)
-    if sample and sample.is_whole:  # A new fit leaves no trace of them, even in the settings.
-        rest = Stream.of(_sample_less(sample, source, exact=True).rows)
-        return learning.start(model.specification, model.schema, model.rule, rest)
-    left = _sites_less(model, source) if isinstance(model, Sites) else _less(model, source)
-    if not sample:
-        return Learner(left)
-    totals = left.weights[locate(left.classes, sample.classes)]
-    rest_of = replace(_sample_less(sample, source), totals=totals, n_rows=int(left.sizes.sum()))
-    return Learner(left, (Part(rest_of, learner.n_rows),), retuned=True)
+    if not isinstance(model.specification, Search):
+        gone = _statistics(model, source)
+        if gone is None:
+            return learner
+        left = _less(model, gone)
+        return Learner(_without_emptied_classes(model, left))
+    if not learner.parts:
+        raise ValueError(
+            "Rows cannot be removed from this model: its structure was chosen on them, and it has "
+            "no rows to choose again. Fit it without them, or with keep_rows=True (--keep-rows) "
+            "to allow removals."
+        )
+    tally = replace(
+        _counter(model), classes=model.classes, sizes=model.sizes, weights=model.weights
+    )
+    gone = _statistics(tally, source)
+    if gone is None:
+        return learner
+    left = _without_emptied_classes(tally, _less(tally, gone))
+    sample = _sample_less(sample_of(learner), source, left, gone.sizes.sum())
+    return learning.refitted(replace(learner, model=left), model.schema, sample)
 
 
-def _less(model: M, source: Source, may_empty: bool = False) -> M:
+def _counter(model: Model) -> Model:
+    """Return a model with no blocks, which only counts each class's rows."""
+    return Model(model.specification, model.schema, model.rule, ())
+
+
+def _statistics(model: Model, source: Source) -> Model | None:
+    """Return the statistics of the rows, with their gaps filled as the model's own were."""
     expect = any(block.needs_em for block in model.blocks)
-    if not (gone := source.reduce(partial(_summarise, model, expect), plus)):
-        return model
+    gone: Model | None = source.reduce(partial(_summarise, model, expect), plus)
+    return gone
+
+
+def _summarise(model: Model, expect: bool, batch: Batch) -> Model | None:
+    found = model.summarise(batch)
+    if found and expect and any(block.needs_em for block in found.blocks):
+        return model.summarise(batch, expect=True)
+    return found
+
+
+def _less(model: Model, gone: Model) -> Model:
     if len(unknown := gone.classes[locate(model.classes, gone.classes) < 0]):
         raise ValueError(
             f"These rows cannot be removed: the model has no class {listing(unknown)}."
         )
     weights = remaining(model.weights, gone.weights)
-    if not weights.any() and not may_empty:
+    if not weights.any():
         raise ValueError(_NOTHING_LEFT)
+    # Weights decide what is left, since a row of weight 2 may leave as two rows.
     sizes = np.maximum(model.sizes - gone.sizes, 1) * (weights > 0)
-    # Blocks that hold every row show whether these were learned. A plain model has only its own.
-    is_checked = any(block.continuous and block.is_universal for block in model.blocks)
-    blocks = tuple(map(_block_less if is_checked else sub, model.blocks, gone.blocks))
-    levels = list(replace(model, blocks=blocks).levels.values())
-    blocks = tuple(block.keeping_levels(levels) for block in blocks)
+    blocks = tuple(map(sub, model.blocks, gone.blocks))
     return replace(model, blocks=blocks, sizes=sizes, weights=weights)
 
 
-def _summarise(model: Model, expect: bool, batch: Batch) -> Model | None:
-    """With gaps filled for just the blocks whose own were."""
-    found = model.summarise(batch)
-    if not found or not expect or not any(block.needs_em for block in found.blocks):
-        return found
-    pairs = zip(model.including(found.classes).blocks, found.blocks, strict=True)
-    labels, rows = groups_of(batch, found.classes).clip(0), model.cleaned(batch, training=True)
-    count = len(found.classes)
-    return replace(
-        found, blocks=tuple(a.expected(rows, labels, count) if a.needs_em else b for a, b in pairs)
-    )
-
-
-def _block_less(block: Block, gone: Block) -> Block:
-    try:
-        return block - gone
-    except RemovalError:
-        if block.is_universal:
-            raise
-        return block  # It was made after these rows, or from a site that did not have them.
-
-
-def _sites_less(model: Sites, source: Source) -> Model:
-    """Where sites are alike, nothing tells which one holds a row, so they are pooled first."""
-    sites = sites_of(model)
-    if model.gate:
-        with suppress(ValueError):  # Some row was learned at another site than it seems.
-            owns = (Reweighted(source, partial(_is_at, model, s)) for s in range(len(sites)))
-            left = [_less(site, own, may_empty=True) for site, own in zip(sites, owns, strict=True)]
-            if left := [site for site in left if site.weights.any()]:
-                return Sites.of(left)
-    return _less(reduce(pooled, sites), source)
-
-
-def _is_at(model: Sites, site: int, batch: Batch) -> Array:
-    return homes_of(model, batch) == site
-
-
-def _without_empty_classes(before: Model, model: Model) -> Model:
-    """As in a fit without the rows, unless priors or costs name the classes."""
+def _without_emptied_classes(before: Model, model: Model) -> Model:
+    """Return it as in a fit without the rows, unless priors or costs name the classes."""
     kept = np.flatnonzero((model.weights > 0) | (before.weights == 0))
     if len(kept) == len(model.classes) or model.rule.priors or model.rule.costs:
         return model
-    blocks = tuple(block.taking(kept) for block in model.blocks)
+    return model.with_classes(kept, model.classes[kept])
+
+
+def _sample_less(sample: Sample, source: Source, left: Model, n_gone: int) -> Sample:
+    """Return the sample without the source's rows. `left` counts the rows that remain."""
+    rows = compact(sample.rows)
+    matched: Array = source.reduce(partial(_matching, rows), add)
+    _, firsts, which = np.unique(fingerprints(rows), return_index=True, return_inverse=True)
+    held = np.bincount(which, sample.weights)
+    if sample.is_whole:
+        if matched[-1]:
+            raise RemovalError
+        rest = remaining(held, matched[firsts])
+    else:
+        if not matched[:-1].any() and n_gone * len(rows) / sample.n_rows >= _SURELY_SAMPLED:
+            raise RemovalError
+        rest = (held - matched[firsts]).clip(0)
+
+    # Equal rows give up their weight in turn, the last first.
+    order = np.argsort(which, kind="stable")
+    reached = sample.weights[order].cumsum()[np.argsort(order)] - (held.cumsum() - held)[which]
+    weights = sample.weights - (reached - rest[which]).clip(0)
+    kept = np.flatnonzero(weights > _ROUNDING * sample.weights)
+    smaller = replace(sample, rows=replace(rows, weights=weights)).take(kept)
+
+    present = np.flatnonzero(left.weights)
+    sampled = np.bincount(groups_of(smaller.rows, left.classes[present]), minlength=len(present))
+    if not sampled.all():
+        raise ValueError(
+            f"Removing these rows would leave class {listing(left.classes[present][sampled == 0])} "
+            "with none in the model's sample. Fit it again without them."
+        )
+    sizes = sampled if sample.is_whole else np.maximum(left.sizes[present], sampled)
     return replace(
-        model,
-        blocks=blocks,
-        classes=model.classes[kept],
-        sizes=model.sizes[kept],
-        weights=model.weights[kept],
+        smaller, classes=left.classes[present], sizes=sizes, totals=left.weights[present]
     )
 
 
-def _sample_less(sample: Sample, source: Source, exact: bool = False) -> Sample:
-    """Equal rows give up their weight in turn. If `exact`, every row must be found."""
-    rows = compact(sample.rows)
-    wanted: Array = source.reduce(partial(_matching, rows), add)
-    _, firsts, which = np.unique(fingerprints(rows), True, True)
-    held = np.bincount(which, sample.weights)
-    if exact and wanted[-1]:
-        raise RemovalError
-    left = remaining(held, wanted[firsts] if exact else np.minimum(wanted[firsts], held))
-    order = np.argsort(which, kind="stable")
-    reached = sample.weights[order].cumsum()[np.argsort(order)] - (held.cumsum() - held)[which]
-    weights = sample.weights - (reached - left[which]).clip(0)
-    if not len(kept := np.flatnonzero(weights > 1e-9 * sample.weights)):
-        raise ValueError(_NOTHING_LEFT)
-    return replace(sample, rows=replace(rows, weights=weights)).take(kept)
-
-
 def _matching(kept: Batch, batch: Batch) -> Array:
-    """The batch's weight that equals each kept row, at the first such; and last the rest."""
+    """Return the batch's weight that equals each kept row, at the first such; and last the rest."""
     prints = fingerprints(concatenate([kept, batch]))
-    _, firsts, which = np.unique(prints, True, True)
+    _, firsts, which = np.unique(prints, return_index=True, return_inverse=True)
     places = firsts[which[len(kept) :]].clip(max=len(kept))
     return np.bincount(places, batch.weights, len(kept) + 1) * 1.0

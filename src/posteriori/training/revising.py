@@ -11,19 +11,14 @@ from posteriori.model.blocks.base import listing
 from posteriori.model.learner import Learner
 from posteriori.model.model import Model
 from posteriori.model.sample import Sample
-from posteriori.model.sampling import stand_ins
-from posteriori.model.specification import Search
 from posteriori.tables.batch import Batch, Categories
 from posteriori.tables.kinds import EMPTY, IDENTIFIER, build_schema, judge
 from posteriori.tables.records import is_records
 from posteriori.tables.revision import revise
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.source import Stream
 from posteriori.tables.table import ColumnTable
 from posteriori.training import learning
-from posteriori.training.sample import draw, sample_of
-
-_MOST_STAND_INS = 1000
+from posteriori.training.sample import sample_of
 
 
 def revised(learner: Learner, X: Any, infer: Callable[[Any], Schema]) -> Learner:
@@ -41,7 +36,8 @@ def revised(learner: Learner, X: Any, infer: Callable[[Any], Schema]) -> Learner
             return learning.refitted(learner, found, replace(sample, rows=rows))
     elif new_keys:
         warnings.warn(
-            f"{listing(new_keys)} is not among the model's columns. Only a new fit can use it.",
+            f"{listing(new_keys)} is not among the model's columns, and is skipped. "
+            "Only a new fit can use it.",
             stacklevel=4,
         )
     if not sample and (blank := {name for name, levels in model.levels.items() if not len(levels)}):
@@ -120,13 +116,4 @@ def _with_gaps(schema: Schema, rows: Batch, names: list[str]) -> tuple[Schema, B
 
 
 def _all_rows(learner: Learner) -> Sample | None:
-    """Or, for a young tuned model that was saved without them, rows drawn from it."""
-    model = learner.model
-    if learner.has_all_rows:
-        return sample_of(learner)
-    if not isinstance(model.specification, Search) or model.sizes.sum() > _MOST_STAND_INS:
-        return None
-    labels = np.arange(len(model.classes)).repeat(model.sizes * (model.weights > 0))
-    rows = stand_ins(model, labels, np.random.default_rng(model.specification.random_state))
-    rows = replace(rows, weights=model.weights[labels] / model.sizes[labels])
-    return draw(Stream.of(rows), model.schema, model.specification.random_state)
+    return sample_of(learner) if learner.has_all_rows else None

@@ -4,6 +4,7 @@ Every row gets a random key from its position, and the smallest keys win. So sam
 combine into the sample of the whole, and a file sorted by class is sampled like any other.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 from typing import cast
@@ -26,20 +27,28 @@ from posteriori.tables.source import Source
 from posteriori.training.sources import Ages
 
 MEMORY = 5  # Half-lives after which a row leaves the sample.
-_LATEST_ROWS = 5
+_LATEST_ROWS = 5  # Kept of every class, however old, so that tuning still knows it.
 _RARE_ROWS = 100  # Kept of every class, however rare, while classes are few.
+
+Recent = Callable[[Array], Array]  # From positions in a source to a mask.
 
 
 def draw(
-    source: Source, schema: Schema, seed: int, before: int = 0, spare: bool = False
+    source: Source,
+    schema: Schema,
+    seed: int,
+    before: int = 0,
+    spare: bool = False,
+    recent: Recent | None = None,
 ) -> Sample | None:
     """About `capacity` rows, and some more of rare classes. None if no row has any weight.
 
-    The source comes after `before` rows. A sample may have some rows to `spare`.
+    The source comes after `before` rows. A sample may have some rows to `spare`. Of the rows
+    that are not `recent`, it takes only a few of each class.
     """
     size = _size(schema) if spare else capacity(schema)
     sample: Sample | None = source.reduce(
-        partial(_of_batch, schema, (seed, before), size), partial(_join, size)
+        partial(_of_batch, schema, (seed, before), size, recent), partial(_join, size)
     )
     return sample
 
@@ -53,10 +62,15 @@ def draw_for_tuning(
         sample = draw(source, schema, seed, before, spare=True)
         return source, sample, sample.n_rows if sample else 0
     ages = Ages.of(source)
-    if sample := draw(ages.fading(source, half_life, MEMORY), schema, seed, before):
+    faded = ages.fading(source, half_life)
+    if sample := draw(
+        faded, schema, seed, before, recent=partial(ages.are_within, MEMORY * half_life)
+    ):
         positions = before + ages.n_rows - 1 - ages.at(sample.positions)
-        sample = replace(sample, positions=positions, n_rows=max(sample.n_rows, ages.n_rows))
-    return ages.fading(source, half_life), sample, ages.n_rows
+        sample = _unexpired(
+            replace(sample, positions=positions), before + ages.n_rows - MEMORY * half_life
+        )
+    return faded, sample, ages.n_rows
 
 
 def join(schema: Schema, samples: list[Sample]) -> Sample:
@@ -65,7 +79,7 @@ def join(schema: Schema, samples: list[Sample]) -> Sample:
 
 
 def sample_of(learner: Learner) -> Sample:
-    """Of all the rows since the base."""
+    """Return the sample of all its rows."""
     model, now = learner.model, learner.n_rows
     parts = [sample.scaled(model.specification.fading(now - end)) for sample, end in learner.parts]
     sample, half_life = join(model.schema, parts), model.specification.half_life
@@ -78,7 +92,8 @@ def _unexpired(sample: Sample, since: float) -> Sample:
     kept = (sample.positions >= since) | (_ranks(-sample.positions, labels) < _LATEST_ROWS)
     kept &= sample.weights > 1e-9 * sample.weights.max()
     used = np.bincount(labels[kept], minlength=len(sample.classes)) > 0
-    sample = replace(sample, classes=sample.classes[used], totals=sample.totals[used])
+    sizes, totals = sample.sizes[used], sample.totals[used]
+    sample = replace(sample, classes=sample.classes[used], sizes=sizes, totals=totals)
     return sample if kept.all() else sample.take(np.flatnonzero(kept))
 
 
@@ -86,15 +101,19 @@ def _size(schema: Schema) -> int:
     return capacity(schema) * 5 // 4
 
 
-def _of_batch(schema: Schema, seed: tuple[int, int], size: int, batch: Batch) -> Sample | None:
-    parts = (_of_span(batch, span, seed, size) for span in spans(len(batch), 2**20))
+def _of_batch(
+    schema: Schema, seed: tuple[int, int], size: int, recent: Recent | None, batch: Batch
+) -> Sample | None:
+    parts = (_of_span(batch, span, seed, size, recent) for span in spans(len(batch), 2**20))
     try:
         return reduce(partial(_join, size), parts)
     except NotFiniteError:
         raise explain_not_finite(schema, batch) from None
 
 
-def _of_span(whole: Batch, span: slice, seed: tuple[int, int], size: int) -> Sample | None:
+def _of_span(
+    whole: Batch, span: slice, seed: tuple[int, int], size: int, recent: Recent | None
+) -> Sample | None:
     batch = whole.take(span)
     assert batch.labels is not None
     groups, classes = batch.labels
@@ -104,10 +123,13 @@ def _of_span(whole: Batch, span: slice, seed: tuple[int, int], size: int) -> Sam
     keys = _keys(whole.start + span.start, len(batch), seed)
     if batch.weights is not None:
         keys[batch.weights == 0] = np.inf
+    if recent:
+        places = whole.start + span.start + np.arange(len(batch))
+        keys[~recent(places) & (_ranks(-places, groups) >= _LATEST_ROWS)] = np.inf
     chosen, used = choose(keys, groups, size), sizes > 0
     rows, positions = compact(batch.take(chosen)), whole.start + span.start + chosen
     measure(rows.numeric, 0 * chosen, None, 1, Structure.DIAGONAL)  # Raises what tuning would.
-    return Sample(rows, positions, keys[chosen], classes[used], totals[used], int(sizes.sum()))
+    return Sample(rows, positions, keys[chosen], classes[used], sizes[used], totals[used])
 
 
 def _join(size: int, *given: Sample | None) -> Sample | None:
@@ -115,11 +137,15 @@ def _join(size: int, *given: Sample | None) -> Sample | None:
         return samples[0] if samples else None
     rows = concatenate(sample.rows for sample in samples)
     classes = reduce(lambda a, b: unite(a, b)[0], (sample.classes for sample in samples))
-    totals = sum(np.bincount(unite(classes, s.classes)[2], s.totals, len(classes)) for s in samples)
-    positions, keys = (
-        np.concatenate(each) for each in zip(*((s.positions, s.keys) for s in samples), strict=True)
-    )
-    both = Sample(rows, positions, keys, classes, totals, sum(s.n_rows for s in samples))
+    sizes = np.zeros(len(classes), np.int64)
+    totals = np.zeros(len(classes))
+    for sample in samples:
+        places = unite(classes, sample.classes)[2]
+        sizes[places] += sample.sizes
+        totals[places] += sample.totals
+    positions = np.concatenate([sample.positions for sample in samples])
+    keys = np.concatenate([sample.keys for sample in samples])
+    both = Sample(rows, positions, keys, classes, sizes, totals)
     return both if len(keys) <= size else both.take(choose(keys, both.labels, size))
 
 

@@ -10,22 +10,19 @@ from posteriori.model.prediction import as_numbers
 from posteriori.model.sample import Sample
 from posteriori.tables.batch import Array, Batch, Categories, Labels
 from posteriori.training.learning import is_unsettled
+from posteriori.training.waiting import position_of_one_label
 
 
 def with_row(learner: Learner, X: Any, y: Any) -> Learner | None:
     """None unless these are one complete row of numbers and a known label, in plain forms."""
     model = learner.model
-    block, labels = model.continuous, y.tolist() if isinstance(y, np.ndarray | np.generic) else y
-    if type(X) is dict and type(labels) is not list:
-        labels = [labels]
-    if not (block and block.is_normal) or type(labels) is not list or len(labels) != 1:
+    block = model.continuous
+    k = position_of_one_label(model, X, y)
+    row = as_numbers(model.schema, X)
+    if not (block and block.is_normal) or k is None:
         return None
-    row, known = as_numbers(model.schema, X), model.classes.tolist()
     if row is None or row.shape != (1, block.moments.means.shape[1]):
         return None
-    if type(labels[0]) is not type(known[0]) or labels[0] not in known:
-        return None
-    k = known.index(labels[0])
     if (moments := block.moments.with_rows(row, np.array([k]))) is None:
         return None
     sizes, weights = model.sizes.copy(), model.weights.copy()
@@ -43,4 +40,7 @@ def with_row(learner: Learner, X: Any, y: Any) -> Learner | None:
 
 def _part(row: Array, label: Array, position: int) -> Part:
     rows = Batch(row, Categories.none(1), labels=Labels(np.zeros(1, np.int64), label))
-    return Part(Sample(rows, np.array([position]), np.zeros(1), label, np.ones(1), 1), position + 1)
+    sample = Sample(
+        rows, np.array([position]), np.zeros(1), label, np.ones(1, np.int64), np.ones(1)
+    )
+    return Part(sample, position + 1)

@@ -78,13 +78,16 @@ class Ages:
         batch = np.searchsorted(self.starts, positions, "right") - 1
         return self.later[batch] - 1 - (positions - self.starts[batch])
 
-    def fading(self, source: Source, half_life: float, oldest: float = np.inf) -> Source:
-        """With weights that halve every `half_life` rows, and are 0 past `oldest` half-lives."""
-        return Reweighted(source, partial(self._factors, half_life, oldest))
+    def are_within(self, n_rows: float, positions: Array) -> Array:
+        return self.at(positions) <= n_rows
 
-    def _factors(self, half_life: float, oldest: float, batch: Batch) -> Array:
+    def fading(self, source: Source, half_life: float) -> Source:
+        """Return it with weights that halve every `half_life` rows."""
+        return Reweighted(source, partial(self._factors, half_life))
+
+    def _factors(self, half_life: float, batch: Batch) -> Array:
         ages = self.at(batch.start + np.arange(len(batch))) / half_life
-        return np.exp2(-ages).clip(_FAINTEST) * (ages <= oldest)
+        return np.exp2(-ages).clip(_FAINTEST)
 
 
 def _extent(batch: Batch) -> Any:

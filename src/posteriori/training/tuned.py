@@ -1,7 +1,5 @@
 """Fitting a self-tuned model to a source, given a sample of it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from posteriori.model.rule import DecisionRule
@@ -43,19 +41,5 @@ def fit(
         return learn(template, source, tolerance=ROUGH)
     model = learn(template, leaving_out(source, sample.positions[extra]), tolerance=ROUGH)
     held = sample.rows.take(extra)
-    model = online.reweighed(model, held, model.tuned_on / sample.n_rows)
+    model = online.reweighed(model, held, len(chosen) / sample.n_rows)
     return learn(model, Stream.of(held), tolerance=ROUGH)
-
-
-@one_blas_thread()
-def refit(model: TunedModel, sample: Sample) -> TunedModel:
-    """With settings chosen on a sample of its rows, when the others are gone.
-
-    Views whose statistics do not depend on tuning take over the model's. The rest hold the sample.
-    """
-    template, _ = tune(model.specification, model.schema, model.rule, sample)
-    fresh = learn(template, Stream.of(sample.standing_for_all()), tolerance=ROUGH)
-    fresh = fresh.including(model.classes)
-    exact = [view for view in model.blocks if view.is_universal]
-    views = (view.taking_over(exact) if view.is_universal else view for view in fresh.blocks)
-    return replace(fresh, blocks=tuple(views), sizes=model.sizes, weights=model.weights)

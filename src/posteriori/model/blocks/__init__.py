@@ -4,6 +4,7 @@ from posteriori.model.blocks.base import Block
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.counts import BernoulliBlock, MultinomialBlock
 from posteriori.model.blocks.gaussian import GaussianBlock
+from posteriori.model.blocks.histograms import BinnedHistogramBlock, HistogramBlock
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.blocks.projection import ProjectionBlock
 from posteriori.model.blocks.text import TextBlock
@@ -11,8 +12,10 @@ from posteriori.model.blocks.trees import TreesBlock
 
 BLOCKS: tuple[type[Block], ...] = (
     BernoulliBlock,
+    BinnedHistogramBlock,
     CategoricalBlock,
     GaussianBlock,
+    HistogramBlock,
     MixtureBlock,
     MultinomialBlock,
     ProjectionBlock,

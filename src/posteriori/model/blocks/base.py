@@ -43,38 +43,22 @@ class Block(ABC):
     def __add__(self, other: Any) -> Self:
         """The statistics of both, which have the same classes, under this block's settings."""
 
-    @abstractmethod
     def __sub__(self, other: Any) -> Self:
-        """Without the other's rows. Raises `ValueError` if they cannot have been among these."""
+        """Without the other's rows. Raises `ValueError` if they cannot have been among these.
+
+        Only the blocks of textbook models can: a tuned view's structure depends on its rows.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def scaled(self, factor: float) -> Self:
         """With every row's weight times a factor from 0 to 1."""
 
-    @property
-    def is_universal(self) -> bool:
-        """Whether its statistics depend on nothing that tuning chose, and so outlive it."""
-        return True
+    @abstractmethod
+    def with_classes(self, kept: Array) -> Self:
+        """With only the classes at `kept`, in that order."""
 
-    def taking(self, index: Array) -> Self:
-        """With only these classes. Each statistic is by class, or is a tuple of such."""
-
-        def taken(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return (
-                    tuple(map(taken, value))
-                    if hasattr(value[0], "take")
-                    else tuple(value[k] for k in index)
-                )
-            return value[index] if isinstance(value, np.ndarray) else value.take(index)
-
-        return replace(self, **{name: taken(getattr(self, name)) for name in self.statistics})  # type: ignore[type-var]
-
-    def keeping_levels(self, levels: list[Array]) -> Self:
-        """Naming only these levels of each categorical column, once the others' rows are gone."""
-        return self
-
-    def holding(self, other: Any) -> Self:
+    def with_statistics(self, other: Any) -> Self:
         """These settings with the statistics of `other`."""
         return replace(self, **{name: getattr(other, name) for name in self.statistics})  # type: ignore[type-var]
 
@@ -118,13 +102,16 @@ class Block(ABC):
         """
         return None
 
-    def surprise(self, batch: Batch, present: Array) -> Scorer:
-        """(rows,): roughly a z-score under the best of the `present` classes."""
+    def surprise(self, batch: Batch) -> Scorer:
+        """Roughly a z-score of each row under each class; -inf where there is nothing to judge."""
         raise ValueError("A model of counts has no typicality.")
 
-    def typicality(self, batch: Batch, present: Array) -> Scorer:
-        """(rows,): the p-value under the best of the `present` classes."""
-        surprise = self.surprise(batch, present)
+    def class_typicality(self, batch: Batch, contenders: Array | None = None) -> Scorer:
+        """Each row's p-value under each class.
+
+        Given a mask of `contenders`, only the largest p-value among those classes need be right.
+        """
+        surprise = self.surprise(batch)
         return lambda span: normal_tail(surprise(span))
 
     def sample(
@@ -195,14 +182,6 @@ class View(Block):
     def weighted(self, weights: Array) -> Self:
         return replace(self, weights=weights)
 
-    @property
-    def is_universal(self) -> bool:
-        return False
-
-    def taking_over(self, others: Sequence["View"]) -> Self:
-        """If it and one of the `others` are universal, with that one's statistics for its own."""
-        return self.scaled(0.0).absorbing(others, 0.0)
-
     def terms(self, batch: Batch) -> Iterator[Array]:
         """Each term's (classes, rows) scores, unweighted."""
         for weights in np.eye(len(self.weights)):
@@ -220,7 +199,7 @@ class View(Block):
         """With a structure that suits the rows of weight 0 no better than it would new ones."""
         return self
 
-    def absorbing(self, others: Sequence["View"], share: float) -> Self:
+    def pooled_with(self, others: Sequence["View"], share: float) -> Self:
         """With the rows of another model, which has these views.
 
         A view that cannot take them in stays as it is, and loses this `share` of its weight.

@@ -1,7 +1,7 @@
-"""Numbers and levels as bins, for trees."""
+"""Numbers and levels as bins, for trees and histograms."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import spans
-from posteriori.kernels.trees import GAP, bin_rows, place_edges
+from posteriori.kernels.trees import GAP, WITHHELD, bin_rows, place_edges
 from posteriori.model.state import State, Stored, require
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch
@@ -66,6 +66,10 @@ class Binning:
             levels,
         )
 
+    def among(self, columns: Array) -> "Binning":
+        """Return it for a table of only these numeric columns, which include its own."""
+        return replace(self, numeric=(self.numeric[:, None] == columns).argmax(axis=1))
+
     @cached_property
     def _columns(self) -> Array:
         return np.concatenate([self.numeric, self.categorical])
@@ -103,6 +107,8 @@ class Binning:
             numbers, cells = as_rows(batch.numeric[span]), np.asarray(codes[span], np.int64)
             out = np.empty((len(numbers), len(self)), np.uint8)
             bin_rows(numbers, cells, self._columns, self.signs, self.edges, lookup, out)
+            if batch.withheld is not None:
+                out[:, : len(self.numeric)][batch.withheld[span][:, self.numeric]] = WITHHELD
             return out
 
         return read

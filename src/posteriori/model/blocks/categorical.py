@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
 from operator import is_
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -13,16 +13,16 @@ from posteriori.densities.discrete import (
     LevelAxis,
     LevelScorer,
     at_positions,
-    least_surprise,
     log_shares,
     surprises,
+    z_scores,
 )
 from posteriori.model.blocks.base import Scorer, View, counted, difference
 from posteriori.model.blocks.vocabulary import Frequencies
 from posteriori.model.state import State, Stored
 from posteriori.statistics.counts import count_categories
 from posteriori.statistics.scatter import reciprocal
-from posteriori.tables.batch import Array, Batch
+from posteriori.tables.batch import Array, Batch, Categories
 from posteriori.tables.levels import locate
 from posteriori.tables.schema import Kind, Schema
 
@@ -50,6 +50,9 @@ class CategoricalBlock(View):
     def placed(self, index: Array, n_classes: int) -> Self:
         return replace(self, columns=tuple(each.placed(index, n_classes) for each in self.columns))
 
+    def with_classes(self, kept: Array) -> Self:
+        return replace(self, columns=tuple(each.with_classes(kept) for each in self.columns))
+
     def __add__(self, other: Self) -> Self:
         pairs = zip(self.columns, other.columns, strict=True)
         return replace(self, columns=tuple(ours + theirs for ours, theirs in pairs))
@@ -65,12 +68,8 @@ class CategoricalBlock(View):
         unit = float(units.mean())
         return replace(self, alpha=self.alpha * unit, pseudo_rows=(self.pseudo_rows or 0) * unit)
 
-    @property
-    def is_universal(self) -> bool:
-        return True
-
-    def absorbing(self, others: Sequence[View], share: float) -> Self:
-        return self + next(view for view in others if isinstance(view, type(self)))
+    def pooled_with(self, others: Sequence[View], share: float) -> Self:
+        return self + cast(Self, next(view for view in others if view.kinds == self.kinds))
 
     @property
     def levels(self) -> list[Array]:
@@ -103,8 +102,16 @@ class CategoricalBlock(View):
     def _column_weights(self, weights: Array) -> Array:
         return weights[0] * self.factors + weights[1] * (self.factors == 0)
 
+    @property
+    def _evidence(self) -> Array:
+        """(classes, levels): each level's log-likelihood, as it counts toward the posteriors."""
+        return self._logs
+
+    def _cells(self, batch: Batch) -> Categories:
+        return batch.categorical
+
     def _weighted(self, weights: Array) -> Array:
-        return self._logs * self._column_weights(weights)[self.axis.columns]
+        return self._evidence * self._column_weights(weights)[self.axis.columns]
 
     @cached_property
     def log_likelihoods(self) -> Array:
@@ -112,13 +119,14 @@ class CategoricalBlock(View):
         return self._weighted(self.weights)
 
     @cached_property
-    def _score(self) -> LevelScorer:
+    def score_codes(self) -> LevelScorer:
+        """From (rows, columns) positions among its own levels to (classes, rows) scores."""
         return LevelScorer(self.axis, self.log_likelihoods)
 
     def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
         codes, levels = batch.categorical
         if all(map(is_, levels, self.levels)):
-            return lambda span: self._score(codes[span])
+            return lambda span: self.score_codes(codes[span])
         return self._summing(batch)(self.log_likelihoods, 0.0)
 
     def terms(self, batch: Batch) -> Iterator[Array]:
@@ -126,7 +134,8 @@ class CategoricalBlock(View):
         return (sums(self._weighted(weights), 0.0)(slice(0, len(batch))) for weights in np.eye(2))
 
     def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
-        (codes, levels), ratios = batch.categorical, np.empty(batch.categorical.codes.shape)
+        codes, levels = self._cells(batch)
+        ratios = np.empty(codes.shape)
         tables = self.axis.split(self.log_likelihoods)
         for j, (ours, table) in enumerate(zip(self.levels, tables, strict=True)):
             # The last position, of zeros, is the one that a missing cell's -1 picks.
@@ -145,25 +154,25 @@ class CategoricalBlock(View):
             scores += column.leave_one_out(self.alpha, labels, owners, found, np.ones(len(owners)))
         return scores
 
-    def surprise_tables(self, present: Array) -> list[tuple[Array, Array]]:
+    def surprise_tables(self) -> list[tuple[Array, Array]]:
         """Excess surprise, then its variance: of each level, and of an unseen one in each column.
 
         An unseen level is as likely as smoothing alone would make it.
         """
-        axis, logs = self.axis, self._logs[present]
+        axis, logs = self.axis, self._logs
         excess, variance = surprises(logs, axis.total)
         pseudo_count = max(self.alpha, self.pseudo_rows or 0, 1e-300)
         cost = np.log1p(axis.total(self._counts.sum(axis=0)) / pseudo_count)
         new_excess = axis.by_column(np.fmax(excess + logs + cost, excess), np.maximum).clip(0)
         return [(excess, new_excess), (variance, axis.by_column(variance.clip(1), np.maximum))]
 
-    def surprise(self, batch: Batch, present: Array) -> Scorer:
-        excess, variance = starmap(self._summing(batch), self.surprise_tables(present))
-        return lambda span: least_surprise(excess(span), variance(span))
+    def surprise(self, batch: Batch) -> Scorer:
+        excess, variance = starmap(self._summing(batch), self.surprise_tables())
+        return lambda span: z_scores(excess(span), variance(span))
 
     def _summing(self, batch: Batch) -> Callable[[Array, Any], Scorer]:
         """From a table, and the (classes, columns) entries of unseen levels, to the rows' sums."""
-        codes, levels = batch.categorical
+        codes, levels = self._cells(batch)
         theirs = LevelAxis(list(map(len, levels)))
         found = np.concatenate(list(map(locate, self.levels, levels)))
         known = found >= 0
@@ -216,7 +225,11 @@ class CategoricalBlock(View):
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        return cls(
+        return cls(*cls._restored_fields(state))
+
+    @staticmethod
+    def _restored_fields(state: State) -> tuple[Array, Array, float, float | None, Any]:
+        return (
             state.floats("weights", 2, least=0),
             state.floats("factors", "categorical", least=0),
             state.number("alpha"),

@@ -24,6 +24,9 @@ class CodedBlock(CategoricalBlock):
     def __sub__(self, other: Self) -> Self:
         return super().__sub__(other)._padded()
 
+    def with_classes(self, kept: Array) -> Self:
+        return super().with_classes(kept)._padded()
+
     def scaled(self, factor: float) -> Self:
         return super().scaled(factor)._padded()
 

@@ -28,6 +28,11 @@ class ContinuousBlock(Block):
     is_normal = False  # Whether a class is one Gaussian, on the scale of the data.
 
     @property
+    def is_coarsest(self) -> bool:
+        """Whether a class is one component over all the numeric columns, on a linear scale."""
+        return True
+
+    @property
     @abstractmethod
     def gaussians(self) -> Gaussians: ...
 
@@ -59,6 +64,9 @@ class ContinuousBlock(Block):
 
     def with_moments(self, moments: Moments) -> Self:
         return replace(self, moments=moments)  # type: ignore[type-var]
+
+    def with_classes(self, kept: Array) -> Self:
+        return self.with_moments(self.moments.of_groups(kept))
 
     def __add__(self, other: Self) -> Self:
         return self.with_moments(self.moments + other.moments)

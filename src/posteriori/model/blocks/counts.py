@@ -48,6 +48,10 @@ class _Counts(Block):
     has_typicality = False
     counts: Array
 
+    def with_classes(self, kept: Array) -> Self:
+        tables = {name: getattr(self, name)[kept] for name in self.statistics}
+        return replace(self, **tables)  # type: ignore[type-var]
+
     @property
     def effort(self) -> int:
         return len(self.counts) + min(self.counts.shape[1] // 2, 64)

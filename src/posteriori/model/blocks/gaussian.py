@@ -159,7 +159,7 @@ class GaussianBlock(ContinuousBlock):
         levels = self.moments.overall()[0][columns]
         return columns, levels, 1e-6 * np.abs(levels)  # Enough for float32.
 
-    def typicality(self, batch: Batch, present: Array) -> Scorer:
+    def class_typicality(self, batch: Batch, contenders: Array | None = None) -> Scorer:
         """Columns that are not modelled had no spread, so a row that departs from them gets 0."""
         null, redundancy = self.null, self.repairs.redundancy
         constant, levels, tolerances = self.constants
@@ -172,7 +172,7 @@ class GaussianBlock(ContinuousBlock):
             broken = (departures > tolerances[checked]).any(axis=1)
             if redundancy:
                 broken |= redundancy.is_broken(as_rows(numbers))
-            return null.p_values(_cells(numbers, self.gaussians.columns), present) * ~broken
+            return null.p_values(_cells(numbers, self.gaussians.columns), contenders) * ~broken
 
         return p_values
 

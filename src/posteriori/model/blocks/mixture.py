@@ -22,6 +22,7 @@ from posteriori.densities.transform import Transform
 from posteriori.kernels.compiler import UNWEIGHTED, as_rows
 from posteriori.kernels.counts import add_dense
 from posteriori.kernels.threads import spans
+from posteriori.kernels.warp import FARTHEST
 from posteriori.model.blocks.base import Scorer, View, counted
 from posteriori.model.blocks.continuous import (
     ContinuousBlock,
@@ -36,6 +37,7 @@ from posteriori.statistics.scatter import reciprocal, spaced
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Kind, Schema
 
+_COST_OF_A_LOG = 40  # It takes as long as about this many multiplications.
 _FEW_GAPS = 0.002  # Of the rows, in any one column.
 
 
@@ -112,29 +114,25 @@ class MixtureBlock(View, ContinuousBlock):
     def __add__(self, other: Self) -> Self:
         return replace(self, moments=self.moments + other.moments, gaps=self.gaps + other.gaps)
 
-    def __sub__(self, other: Self) -> Self:
-        moments = self.moments - other.moments
-        gaps = np.clip(self.gaps - other.gaps, 0, moments.sizes[:, None])
-        return replace(self, moments=moments, gaps=gaps)
+    def with_classes(self, kept: Array) -> Self:
+        by_class = [np.flatnonzero(self.owners == k) for k in kept]
+        own = np.concatenate(by_class)
+        return replace(
+            self,
+            centres=self.centres[own],
+            owners=np.arange(len(kept)).repeat(list(map(len, by_class))),
+            moments=self.moments.of_groups(own),
+            gaps=(self.gaps + 0 * self.centres)[own],
+            units=self.units[kept] if len(self.units) else self.units,
+        )
 
     def scaled(self, factor: float) -> Self:
         return replace(self, moments=self.moments.scaled(factor), gaps=self.gaps * factor)
 
     @property
-    def is_universal(self) -> bool:
-        return (
-            self.max_components == 1
-            and not self.transform.asinh
-            and len(self.columns) == self.width
-        )
-
-    def taking_over(self, others: Sequence[View]) -> Self:
-        same = [
-            v
-            for v in others
-            if isinstance(v, type(self)) and v.moments.structure is self.moments.structure
-        ]
-        return super().taking_over(same) if same else self
+    def is_coarsest(self) -> bool:
+        is_whole = len(self.columns) == self.width
+        return is_whole and self.max_components == 1 and not self.transform.asinh
 
     @classmethod
     def joining(cls, views: Sequence[Self], by_view: bool) -> Self:
@@ -193,7 +191,7 @@ class MixtureBlock(View, ContinuousBlock):
             block = replace(block, centres=centres)._with_centres(*added)
         return block
 
-    def absorbing(self, others: Sequence[View], share: float) -> Self:
+    def pooled_with(self, others: Sequence[View], share: float) -> Self:
         """The most similar view's components stay whole if there is room, or join the nearest."""
         structure = self.moments.structure
 
@@ -210,7 +208,7 @@ class MixtureBlock(View, ContinuousBlock):
             if isinstance(v, type(self)) and np.isin(self.columns, v.columns).all()
         ]
         if not donors:
-            return super().absorbing(others, share)
+            return super().pooled_with(others, share)
         donor = min(donors, key=unlikeness).marginal(self.columns)
         assert donor is not None
         moments = restructured(self.transform.convert(donor.moments, donor.transform), structure)
@@ -337,18 +335,19 @@ class MixtureBlock(View, ContinuousBlock):
             gaps=0.0,
         )
 
-    def surprise(self, batch: Batch, present: Array) -> Scorer:
+    def least_by_class(self, squared: Array) -> Array:
+        """From (components, rows) squared distances to each class's nearest that has rows."""
         occupied = self.moments.sizes[:, None] > 0
+        starts = np.r_[0, self.components.ends[:-1]]
+        return np.minimum.reduceat(np.where(occupied, squared, FARTHEST), starts)
 
+    def surprise(self, batch: Batch) -> Scorer:
         def z_scores(span: slice) -> Array:
             """Wilson and Hilferty's cube root, which lets rows with different gaps be compared."""
             squared, _, dims = self.gaussians.distances(self.scaled_rows(batch.numeric[span]))
-            least, variance = (
-                squared.min(axis=0, where=occupied, initial=np.inf),
-                2 / 9 / dims.clip(1),
-            )
-            z = (np.cbrt(least / dims.clip(1)) - 1 + variance) / np.sqrt(variance)
-            return np.where(dims > 0, z, -np.inf)
+            roots = np.cbrt(self.least_by_class(squared) / dims.clip(1))
+            variance = 2 / 9 / dims.clip(1)
+            return np.where(dims > 0, (roots - 1 + variance) / np.sqrt(variance), -np.inf)
 
         return z_scores
 
@@ -377,6 +376,13 @@ class MixtureBlock(View, ContinuousBlock):
         shapes = {self._structure(t.regularisations[0]) for t in self.weighted_terms}
         most = max((count_parameters(shape, count, width) for shape in shapes), default=0)
         return most + count - self.components.n_classes
+
+    def cost(self, regularisation: Regularisation, width: int) -> int:
+        """Return roughly the multiplications that one row takes, if `width` columns vary."""
+        count = len(self.owners)
+        logarithms = count + width * self.transform.asinh
+        products = count_parameters(self._structure(regularisation), count, width)
+        return int(products + _COST_OF_A_LOG * logarithms)
 
     def _structure(self, regularisation: Regularisation) -> Structure:
         if regularisation.diagonal:

@@ -40,9 +40,8 @@ class AxisMixture(MixtureBlock):
         return replace(pooled, means=self.moments.overall()[0][None, pooled.columns])
 
     def relative_distances(self, rows: Array) -> Array:
-        """(rows,): the squared distance to the nearest component, over that to the mean."""
-        squared, occupied = self.gaussians.distances(rows).squared, self.moments.sizes[:, None] > 0
-        nearest = squared.min(axis=0, where=occupied, initial=np.inf)
+        """(classes, rows): the squared distance to the nearest component over that to the mean."""
+        nearest = self.least_by_class(self.gaussians.distances(rows).squared)
         return (1 + nearest) / (1 + self.overall.distances(rows).squared[0])
 
     def by_column(self, rows: Array, directions: Array, first: Array, second: Array) -> Array:
@@ -87,8 +86,8 @@ class ProjectionBlock(View):
     def __add__(self, other: Self) -> Self:
         return replace(self, mixture=self.mixture + other.mixture)
 
-    def __sub__(self, other: Self) -> Self:
-        return replace(self, mixture=self.mixture - other.mixture)
+    def with_classes(self, kept: Array) -> Self:
+        return replace(self, mixture=self.mixture.with_classes(kept))
 
     def scaled(self, factor: float) -> Self:
         return replace(self, mixture=self.mixture.scaled(factor))
@@ -104,7 +103,7 @@ class ProjectionBlock(View):
         assert batch.weights is not None
         return replace(self, axes=self.axes.turned(as_rows(batch.numeric), batch.weights))
 
-    def absorbing(self, others: Sequence[View], share: float) -> Self:
+    def pooled_with(self, others: Sequence[View], share: float) -> Self:
         """From the other model's own projection, or else from its covariances of all columns."""
         donors = [(v.mixture, v.axes) for v in others if isinstance(v, ProjectionBlock)] + [
             (v, Axes(v.transform, np.eye(v.width)))
@@ -115,7 +114,7 @@ class ProjectionBlock(View):
             and v.moments.structure is not Structure.DIAGONAL
         ]
         if not donors:
-            return super().absorbing(others, share)
+            return super().pooled_with(others, share)
         donor, axes = donors[0]
         matrix, shift = self.axes.change_from(axes)
         means = donor.moments.means @ matrix.T + shift
@@ -123,7 +122,7 @@ class ProjectionBlock(View):
         scatter = Dense(matrix @ donor.moments.scatter.dense() @ matrix.T)
         moments = replace(donor.moments, counts=counts, means=means * (counts > 0), scatter=scatter)
         moved = replace(self.mixture, centres=means, owners=donor.owners, moments=moments, gaps=0.0)
-        return replace(self, mixture=self.mixture.absorbing([moved], share))
+        return replace(self, mixture=self.mixture.pooled_with([moved], share))
 
     def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
         """Always relative, as it is no density of the columns."""
@@ -144,7 +143,7 @@ class ProjectionBlock(View):
         out = out * seen + out.sum(axis=1, where=~seen, keepdims=True) * shares
         return out * (self.weights * coverage)[:, None]
 
-    def surprise(self, batch: Batch, present: Array) -> Scorer:
+    def surprise(self, batch: Batch) -> Scorer:
         """The log of the relative distance.
 
         In many columns, a row's distances mostly tell how pronounced it is. Their ratio tells

@@ -12,9 +12,9 @@ import numpy as np
 from posteriori.densities.discrete import (
     CountScorer,
     at_positions,
-    least_surprise,
     log_shares,
     surprises,
+    z_scores,
 )
 from posteriori.model.blocks.base import Scorer, View, counted, difference
 from posteriori.model.blocks.vocabulary import Frequencies
@@ -67,6 +67,10 @@ class TextBlock(View):
         documents = tuple(spaced(np.array(self.documents), index, n_classes).tolist())
         return replace(self, words=self.words.placed(index, n_classes), documents=documents)
 
+    def with_classes(self, kept: Array) -> Self:
+        documents = tuple(self.documents[k] for k in kept)
+        return replace(self, words=self.words.with_classes(kept), documents=documents)
+
     def __add__(self, other: Self) -> Self:
         documents = tuple(np.add(self.documents, other.documents).tolist())
         return replace(self, words=self.words + other.words, documents=documents)
@@ -82,11 +86,7 @@ class TextBlock(View):
     def rescaled(self, units: Array) -> Self:
         return replace(self, alpha=self.alpha * float(units.mean()))
 
-    @property
-    def is_universal(self) -> bool:
-        return True
-
-    def absorbing(self, others: Sequence[View], share: float) -> Self:
+    def pooled_with(self, others: Sequence[View], share: float) -> Self:
         texts = (view for view in others if isinstance(view, type(self)))
         return self + next(view for view in texts if view.position == self.position)
 
@@ -195,12 +195,12 @@ class TextBlock(View):
         entropy = shares @ (-logs[:, 0] - excess[:, 0])
         return [-logs - entropy, np.broadcast_to(shares @ variance[:, 0], logs.shape)]
 
-    def surprise(self, batch: Batch, present: Array) -> Scorer:
+    def surprise(self, batch: Batch) -> Scorer:
         rows, words = batch.text[self.position]
-        cells = np.ix_(present, self._locate(words))
-        excess, variance = (_product(rows, table[cells]) for table in self._surprises)
+        found = self._locate(words)
+        excess, variance = (_product(rows, table[:, found]) for table in self._surprises)
         design_effect = 1 + _CORRELATION * self.tfidf * (rows.sum(axis=1) - 1)
-        return lambda span: least_surprise(excess(span), variance(span) * design_effect[span])
+        return lambda span: z_scores(excess(span), variance(span) * design_effect[span])
 
     def sample(
         self, schema: Schema, labels: Array, random: np.random.Generator

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from posteriori.kernels.threads import spans
-from posteriori.kernels.trees import GAP, add_cells, smooth_cells
+from posteriori.kernels.trees import add_cells, smooth_cells
 from posteriori.model.blocks.base import Scorer, View, counted, listing
 from posteriori.model.blocks.binning import Binning
 from posteriori.model.state import State, Stored, require
@@ -23,7 +23,6 @@ from posteriori.statistics.forest import (
 )
 from posteriori.statistics.scatter import reciprocal, spaced
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.levels import locate
 from posteriori.tables.schema import Kind, Schema
 
 _SPAN = 4096
@@ -59,9 +58,10 @@ class TreesBlock(View):
     def __add__(self, other: Self) -> Self:
         return replace(self, counts=self.counts + other.counts)
 
-    def __sub__(self, other: Self) -> Self:
-        left = self.counts - other.counts
-        return replace(self, counts=np.where(left > 1e-12 * self.counts, left, 0.0))
+    def with_classes(self, kept: Array) -> Self:
+        counts = self.counts.take(kept, axis=1)
+        share = counts[0].sum() * reciprocal(self.counts[0].sum())
+        return replace(self, counts=counts, grown_on=max(self.grown_on * share, 1))
 
     def scaled(self, factor: float) -> Self:
         return replace(self, counts=self.counts * factor)
@@ -158,18 +158,6 @@ class TreesBlock(View):
         splits[own, 2:] = 0
         return replace(self, forest=Forest(self.forest.n_trees, splits))
 
-    def keeping_levels(self, levels: list[Array]) -> Self:
-        """The bins of the other levels go, and the later ones close up."""
-        binning, splits, names = self.binning, self.forest.splits.copy(), []
-        for j, (ours, column) in enumerate(zip(binning.levels, binning.categorical, strict=True)):
-            kept = np.flatnonzero(locate(levels[column], ours) >= 0)
-            names.append(ours[kept])
-            own = splits[:, 1] == len(binning.numeric) + j
-            bits = splits[own, 2:, None] >> np.append(kept, GAP) & 1
-            splits[own, 2:] = (bits << np.append(np.arange(len(kept)), GAP)).sum(axis=2)
-        forest = Forest(self.forest.n_trees, splits)
-        return replace(self, binning=replace(binning, levels=tuple(names)), forest=forest)
-
     def marginal(self, columns: Array) -> Self | None:
         """Rows stop at the first split on any other column."""
         kept = np.isin(self.binning.numeric, columns)
@@ -179,9 +167,8 @@ class TreesBlock(View):
         binning, splits = self.binning.select(kept), self.forest.splits.copy()
         splits[~kept[splits[:, 1]], 2:] = 0
         splits[:, 1] = (kept.cumsum() - 1).clip(0)[splits[:, 1]]
-        numeric = (binning.numeric[:, None] == columns).argmax(axis=1)
         forest = Forest(self.forest.n_trees, splits)
-        return replace(self, binning=replace(binning, numeric=numeric), forest=forest)
+        return replace(self, binning=binning.among(columns), forest=forest)
 
     @property
     def effort(self) -> int:

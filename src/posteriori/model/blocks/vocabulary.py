@@ -30,8 +30,9 @@ class Frequencies:
     def placed(self, index: Array, n_classes: int) -> "Frequencies":
         return Frequencies(self.levels, spaced(self.counts, index, n_classes))
 
-    def take(self, index: Array) -> "Frequencies":
-        return Frequencies(self.levels, self.counts[index])
+    def with_classes(self, kept: Array) -> "Frequencies":
+        """Levels that only the other classes had go too."""
+        return Frequencies.of(self.levels, self.counts[kept])
 
     def __add__(self, other: "Frequencies") -> "Frequencies":
         levels, ours, theirs = unite(self.levels, other.levels)

@@ -1,7 +1,8 @@
 """Finding rows that are not separate evidence, since one in another fold gives the other away.
 
-Copies come from oversampling, weights, repeated visits or joining a file twice. Rows that agree by
-chance, as where columns take few values, are separate evidence and stay.
+Copies come from oversampling, repeated visits or joining a file twice, and a weight says the same
+as copies do. So equal rows become one row, with their total weight. That is too cautious where
+rows agree by chance, as in a table of counts, so there they are divided again.
 """
 
 from dataclasses import replace
@@ -14,84 +15,117 @@ from posteriori.kernels.compiler import as_rows
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch
 
-_CHANCE = 0.05  # A row expected to recur less often than this is a copy when it does.
-_MANY = 20  # So many distinct rows do not share a divisor of their counts by chance.
-_FEW_CASES = 0.25  # A coarse table with a smaller share of distinct rows will repeat them.
+# However few of its rows are distinct, a class may have this many real ones.
+_PLAUSIBLE_ROWS = 100
+_MANY = 20  # With under twice as many rows, near copies cannot be told from the shape of the data.
 _PROBES, _MOST_COPIES, _MOST_COLUMNS = 40, 64, 16
 _FINE = 0.02  # A column is continuous if its values can differ by this share of its spread.
 _GAP = 3.0  # Near copies are this many times closer to each other than to any other row.
 
 
 def independent_rows(batch: Batch, most: int) -> Batch:
-    """Each row as often as it is separate evidence, up to about `most` rows, sharing its weight.
+    """Return each row as often as it is separate evidence, sharing its weight, up to about `most`.
 
     A whole weight and as many repeats give the same batch, whatever the order of the rows.
     """
     assert batch.labels is not None
-    prints = fingerprints(batch) ^ (0 if batch.groups is None else batch.groups.view(np.uint64))
-    _, firsts, which = np.unique(prints, True, True)
+    cells = comparable_cells(batch)
+    patterns = hashes(cells if batch.groups is None else np.column_stack([cells, batch.groups]))
+    keys = hashes(np.column_stack([patterns.view(np.int64), batch.labels.codes]))
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
     given = np.ones(len(batch)) if batch.weights is None else batch.weights
-    weights, rows = np.bincount(which, given), batch.take(firsts)
-    whole = (given == given.round()).all() and given.max() < 2**40
-    repeats = weights.astype(np.int64) if whole else np.bincount(which)
-    if len(firsts) >= _MANY:
-        repeats //= np.gcd.reduce(repeats)
-    elif not whole:  # A table of shares: its lightest case is taken as one row.
-        repeats = np.maximum(repeats, (weights / weights.min()).clip(max=most).round().astype(int))
-    few_cases = len(firsts) < _FEW_CASES * repeats.sum()
-    if repeats.max() > 1 and not (few_cases and not _continuous(as_rows(rows.numeric[:]))[0].size):
-        repeats[_log_chances(rows, repeats > 1) + np.log(repeats.sum()) < np.log(_CHANCE)] = 1
-    repeats = np.ceil(repeats * min(most / repeats.sum(), 1)).astype(np.int64)
-    order = np.lexsort((firsts, batch.labels.codes[firsts], _remoteness(rows, weights)))
-    order = order.repeat(repeats[order])
-    return replace(rows.take(order), weights=(weights / repeats)[order])
+    weights = np.bincount(which, given)
+    labels = batch.labels.codes[firsts]
+
+    # A weight of 2 may be two rows, and the lightest weight is still one.
+    parts = weights / min(given.min(), 1)
+    if parts.max() > 1:
+        expected = _expected_repeats(cells[firsts], labels, weights)
+        shown = 1 + _shown_repeats(patterns[firsts], labels, weights)
+        parts = np.minimum(parts, np.maximum(expected, shown))
+    parts *= min(most / parts.sum(), 1)
+    parts = np.maximum(parts + 0.487, 1).astype(np.int64)  # Rounded, with no tie at a half.
+
+    rows = batch.take(firsts)
+    order = np.lexsort((labels, _remoteness(rows)))  # Ties stay in the order of their hashes.
+    order = order.repeat(parts[order])
+    return replace(rows.take(order), weights=(weights / parts)[order])
+
+
+def _expected_repeats(cells: Array, labels: Array, weights: Array) -> Array:
+    """Return how often chance would give each distinct row, if the columns were independent."""
+    expected = np.maximum(np.bincount(labels), _PLAUSIBLE_ROWS)[labels] * 1.0
+    for column in cells.T:
+        which = np.unique(column, return_inverse=True)[1]
+        expected *= np.bincount(which, weights)[which] / weights.sum()
+        if expected.max() < 1:
+            break
+    return expected
+
+
+def _shown_repeats(patterns: Array, labels: Array, weights: Array) -> Array:
+    """Return how many more real rows each distinct row stands for, as other classes show.
+
+    A copy has the label of its original, so equal cells under two labels are chance. If the share
+    c of the other classes' weight lies on cells that a class has too, its rows repeat by chance
+    about as often. Its d distinct rows then stand for d / (1 - c) if cells differ widely in how
+    common they are, and for about d log(1 / (1 - c)) if not. The root of 1 / (1 - c) lies between.
+    """
+    which = np.unique(patterns, return_inverse=True)[1]
+    is_shared = np.bincount(which)[which] > 1
+    others = np.bincount(which, weights)[which] - weights
+    all_others = weights.sum() - np.bincount(labels, weights)
+    coverage = np.bincount(labels, others) * reciprocal(all_others)
+    n_distinct = np.maximum(np.bincount(labels), _PLAUSIBLE_ROWS)
+    # One more distinct row, which is not shared, keeps this finite.
+    surplus = n_distinct * ((1 - coverage * n_distinct / (n_distinct + 1)) ** -0.5 - 1)
+    shared = weights * is_shared
+    return shared * (surplus * reciprocal(np.bincount(labels, shared)))[labels]
 
 
 def fingerprints(batch: Batch) -> Array:
     """(rows,) integers that are equal where rows and their labels are."""
     assert batch.labels is not None
-    cells = np.column_stack([comparable_cells(batch), batch.labels.codes]).view(np.uint64)
-    mixers = np.random.default_rng(0).integers(2**63, size=cells.shape[1], dtype=np.uint64) * 2 + 1
-    return (cells ^ (cells >> 32)) @ mixers
+    return hashes(np.column_stack([comparable_cells(batch), batch.labels.codes]))
+
+
+def hashes(cells: Array) -> Array:
+    """Return an integer for each row of (rows, columns) int64 cells."""
+    bits = cells.view(np.uint64)
+    mixers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) * 2 + 1
+    return (bits ^ (bits >> 32)) @ mixers
 
 
 def comparable_cells(batch: Batch) -> Array:
-    """(rows, columns) integers that are equal where cells are, missing ones included."""
-    random = np.random.default_rng(0)
-    texts = [bag.counts @ random.integers(2**40, size=len(bag.words)) for bag in batch.text]
+    """(rows, columns) integers that are equal where cells are, missing ones included.
+
+    The order of levels and words may follow the order of the rows, so their ranks stand for them.
+    """
     numbers = as_rows(batch.numeric[:])
-    bits = np.where(numbers == numbers, numbers + 0.0, np.inf).view(np.int64)  # No -0.0.
-    columns = [bits, batch.categorical.codes, *texts]
+    columns = [np.where(numbers == numbers, numbers + 0.0, np.inf).view(np.int64)]  # No -0.0.
+    for codes, levels in zip(batch.categorical.codes.T, batch.categorical.levels, strict=True):
+        columns.append(np.append(_ranks(levels), -1)[codes])
+    for counts, words in batch.text:
+        mixers = np.random.default_rng(0).integers(2**40, size=len(words))
+        columns.append(counts @ mixers[_ranks(words)])
     return np.column_stack([each.astype(np.int64, copy=False) for each in columns])
 
 
-def _log_chances(rows: Batch, asked: Array) -> Array:
-    """Of drawing each `asked` row again, if columns were independent; 0 for the others."""
-    assert rows.labels is not None
-    texts = comparable_cells(rows)[:, rows.numeric.shape[1] + rows.categorical.codes.shape[1] :]
-    numbers, out = np.nan_to_num(as_rows(rows.numeric[:]), nan=np.inf), np.zeros(len(rows))
-    for column in (*numbers.T, *rows.categorical.codes.T, *texts.T, rows.labels.codes):
-        ordered, cells = np.sort(column), column[asked]
-        others = np.searchsorted(ordered, cells, "right") - np.searchsorted(ordered, cells) - 1
-        # A value that no other row has is one step of the column's grid.
-        steps = np.diff(ordered[ordered < np.inf])
-        step = steps[steps > 0].min() / (steps.sum() + steps[steps > 0].min()) if steps.any() else 1
-        out[asked] += np.log(np.maximum(others / len(rows), step * (others == 0)))
-    return out
+def _ranks(values: Array) -> Array:
+    return np.argsort(np.argsort(values))
 
 
-def _remoteness(rows: Batch, weights: Array) -> Array:
-    """A key to sort by that depends neither on units nor on the order of rows and columns."""
+def _remoteness(rows: Batch) -> Array:
+    """Return a key to sort by, which no weight, unit or order of rows and columns changes."""
     assert rows.labels is not None
     numbers = as_rows(rows.numeric[:])
     seen = numbers == numbers
     cells = np.where(seen, numbers, 0.0)
-    away = np.abs(cells - weights @ cells * reciprocal(weights @ seen)) * seen
-    spreads = weights @ away
-    spreads[~varying(numbers)] = 0
-    parts = [away @ reciprocal(spreads) * weights.sum()]
+    away = np.abs(cells - cells.sum(axis=0) * reciprocal(seen.sum(axis=0))) * seen
+    spreads = away.mean(axis=0) * varying(numbers)
+    parts = [away @ reciprocal(spreads)]
     for codes in (*rows.categorical.codes.T + 1, rows.labels.codes):
-        parts.append(np.sqrt(np.bincount(codes, weights) / weights.sum())[codes])
+        parts.append(np.sqrt(np.bincount(codes) / len(rows))[codes])
     return np.sum(parts + [bag.counts.sum(axis=1) for bag in rows.text], axis=0).astype(np.float32)
 
 

@@ -5,7 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from posteriori.kernels.compiler import UNWEIGHTED, as_rows
+from posteriori.kernels.counts import add_dense
 from posteriori.kernels.tempering import tempered_loss
+from posteriori.model.blocks.binning import Binning
+from posteriori.statistics.forest import BinnedRows
 from posteriori.tables.batch import Array, Batch, Labels
 
 N_FOLDS = 5
@@ -26,16 +30,29 @@ class Folds:
     batch: Batch
     groups: Array  # (rows,), from 0 on.
     held: list[Array]
-    informative: Array  # Whether each numeric column, and then each categorical one, is evidence.
+    # These two are of the numeric columns, and then of the categorical ones.
+    informative: Array  # Whether each is evidence.
+    binning: Binning
+    binned: BinnedRows
 
     @staticmethod
-    def of(
-        batch: Batch, groups: Array, seed: int, n_folds: int = N_FOLDS, every: bool = False
-    ) -> "Folds":
-        """Stratified. Unless `every` row is to be held out, each class keeps some to learn from."""
+    def of(batch: Batch, groups: Array, seed: int) -> "Folds":
         assert batch.labels is not None
-        labels, n_classes = batch.labels.codes, len(batch.labels.classes)
-        _, firsts, groups = np.unique(groups, True, True)
+        labels, classes = batch.labels
+        groups = np.unique(groups, return_inverse=True)[1]
+        binning = Binning.of(batch, labels, batch.weights)
+        n_numeric = batch.numeric.shape[1]
+        binned = BinnedRows(binning(batch), n_numeric, labels, len(classes), batch.weights, groups)
+        varies = (binned.bins != binned.bins[0]).any(axis=0)
+        return Folds(batch, groups, [], varies, binning, binned).dealt(seed, N_FOLDS)
+
+    def dealt(self, seed: int, n_folds: int, every: bool = False) -> "Folds":
+        """Return it with new, stratified folds.
+
+        Unless `every` row is to be held out, each class keeps some to learn from.
+        """
+        labels, n_classes, groups = self.labels, self.n_classes, self.groups
+        firsts = np.unique(groups, return_index=True)[1]
         most = max(_MOST_SCORES // n_classes, n_folds)
         stride = n_folds * -(-len(labels) // (n_folds * most))
         # Groups are dealt out by class, the rarest first, so that the first fold has some of it.
@@ -48,8 +65,7 @@ class Folds:
             stays = np.bincount(labels[rows], minlength=n_classes) < sizes
             rows = rows[(stays | every)[labels[rows]]]
             held += [rows] if 0 < len(rows) < len(labels) else []
-        width = batch.numeric.shape[1] + batch.categorical.codes.shape[1]
-        return Folds(batch, groups, held, np.ones(width, bool))
+        return replace(self, held=held)
 
     @property
     def _labels(self) -> Labels:
@@ -68,6 +84,24 @@ class Folds:
     def weights(self) -> Array:
         return self.batch.weights
 
+    @property
+    def n_numeric(self) -> int:
+        return self.batch.numeric.shape[1]
+
+    @cached_property
+    def lacking(self) -> Array:
+        """(classes, columns): where a class almost never has a value that the others have."""
+        numbers = as_rows(self.batch.numeric)
+        seen = np.hstack([numbers == numbers, self.batch.categorical.codes >= 0])
+        cells = np.zeros((self.n_classes, seen.shape[1]))
+        if seen.all():
+            return cells > 0
+        add_dense(seen * 1.0, self.labels, UNWEIGHTED, cells)
+        sizes = np.bincount(self.labels)[:, None]
+        expected = sizes * (cells / sizes).max(axis=0)
+        # Five cells would hardly be absent by chance, and ten are enough to learn from.
+        return (expected >= 5) & (cells < (expected / 5).clip(max=10))
+
     @cached_property
     def rows(self) -> Array:
         return np.concatenate([np.empty(0, np.int64), *self.held])
@@ -79,10 +113,19 @@ class Folds:
         return replace(self, held=self.held[:count]), replace(self, held=self.held[count:])
 
     @cached_property
+    def _worth_in_group(self) -> float:
+        """A group's rows are worth more than one row and less than all: the geometric mean."""
+        return float(np.sqrt((self.groups.max() + 1) / len(self.groups)))
+
+    @cached_property
     def independence(self) -> float:
         """What a row is worth as evidence, given its group and the spread of the weights."""
-        in_groups = np.sqrt((self.groups.max() + 1) / len(self.groups))
-        return float(in_groups / np.mean(self.weights**2))
+        return self._worth_in_group / float(np.mean(self.weights**2))
+
+    @cached_property
+    def units(self) -> Array:
+        """(classes,): the weight of one independent row."""
+        return kish_units(self.labels, self.weights) / self._worth_in_group
 
     @property
     def anchor(self) -> float:
@@ -121,6 +164,12 @@ class Folds:
         """How well these scores classify alone, at their best weight."""
         truths, weights = self.truths(scores), self.held_weights
         return tempered_loss(scores, truths, self.log_priors, weights, PENALTY, self.anchor)
+
+
+def kish_units(labels: Array, weights: Array) -> Array:
+    """Return each class's total weight over its effective sample size (Kish 1965)."""
+    relative = weights / weights.max()  # Or the squares of tiny weights would underflow.
+    return np.bincount(labels, relative * weights) / np.bincount(labels, relative)
 
 
 def anchor(n_rows: float) -> float:

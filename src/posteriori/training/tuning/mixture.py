@@ -18,7 +18,6 @@ from posteriori.statistics.clusters import ROWS_PER_CENTRE, assign, k_means, mem
 from posteriori.statistics.moments import Structure
 from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.proposal import Candidate, Proposal
-from posteriori.training.tuning.screen import lacking
 from posteriori.training.tuning.stacking import FINER_GAIN, weigh
 
 LADDER = (1, 4, 16, 64)  # The most components a class.
@@ -26,6 +25,7 @@ POOLING = 2.0
 _TAILS = (4.0, GAUSSIAN)
 _EM_ROUNDS = 2
 _FEW_ROWS = 30
+_FEWEST_MOVED = 10  # Rows off a column's commonest value, for its variance to mean anything.
 _FEW_CELLS = 2**13  # Too few to repay a second thread.
 _FINEST_DENSITY = 16
 _DENSITY_COST = 0.01  # In nats a cell, times the log of the components.
@@ -54,6 +54,7 @@ class Trial:
     scores: Array  # Held out, times the temperature: (classes, rows).
     loss: float
     density: float  # The held-out rows' log density under their own classes.
+    cost: int
 
 
 def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list[Proposal]:
@@ -61,8 +62,9 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     rows = as_rows(folds.batch.numeric)
     if not (width := rows.shape[1]):
         return []
-    lacks, every = lacking(folds), np.arange(width)
+    lacks, every = folds.lacking[:, :width], np.arange(width)
     comparable = ~lacks.any(axis=0) | ((~lacks).sum(axis=0) > 1)
+    comparable &= ~_hardly_varying(folds) | specification.is_plain
     transforms, ladder = Transform.both(rows), _ladder(folds, specification)
     harmless = ~varying(rows) | specification.is_plain
     telling = np.flatnonzero(comparable & (folds.informative[:width] | harmless))
@@ -99,8 +101,21 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     return [_proposal(rivals, density, standbys)]
 
 
+def _hardly_varying(folds: Folds) -> Array:
+    """Return the mask of numeric columns, such as rare flags, that few rows move off one value.
+
+    A Gaussian would put the next such row dozens of standard deviations out, and too few are held
+    out to show the harm. The histograms and trees still use these columns.
+    """
+    bins = folds.binned.bins[:, : folds.n_numeric]
+    commonest = np.partition(bins, len(bins) // 2, axis=0)[len(bins) // 2]
+    n_others = (bins != commonest).sum(axis=0)
+    return (n_others > 0) & (n_others < min(_FEWEST_MOVED, len(bins) / 20))
+
+
 def _best(trials: list[Trial]) -> Trial:
-    return min(trials, key=lambda trial: trial.loss)
+    """With one class every loss is the same, and the density decides."""
+    return min(trials, key=lambda trial: (trial.loss, -trial.density))
 
 
 def _densest(trials: list[list[Trial]]) -> Trial:
@@ -129,8 +144,13 @@ def _proposal(
     }
 
     def candidate(trial: Trial) -> Candidate:
-        key, complexity = id(trial.blank), trial.blank.max_components
-        return Candidate(views[key], [trial.scores], complexity, (terms[key].index(trial),))
+        key = id(trial.blank)
+        return Candidate(
+            views[key],
+            [trial.scores],
+            trial.cost,
+            (terms[key].index(trial),),
+        )
 
     kept = tuple(map(candidate, filter(None, [density, *(standbys or ())])))
     return Proposal(
@@ -150,7 +170,8 @@ def _shapes(
 ) -> dict[Structure, list[Regularisation]]:
     """What to try with `count` components. Finer ones seldom pay without full covariances."""
     room = _MOST_NARROW_CELLS if width <= NARROW else MOST_CELLS
-    full = _FULL + _EXACT * coarsest
+    # A small cluster's Gaussian tails would rule its class out on the strength of a few rows.
+    full = _FULL + _EXACT if coarsest else [each for each in _FULL if each.dof < GAUSSIAN]
     if covariance != "auto":
         asked = Structure(covariance)
         cells = {Structure.FULL: count * width, Structure.SHARED: width}.get(asked, count) * width
@@ -201,7 +222,7 @@ def _race(folds: Folds, blank: MixtureBlock, held: _Held) -> list[Trial]:
     trials = _judged(first, blank, scores, held)
     if not rest.held:
         return trials
-    needed = _STANDBYS if blank.is_universal else ()
+    needed = _STANDBYS if blank.is_coarsest else ()
     leaders = [*sorted(trials, key=lambda trial: trial.loss)[:2], _densest([trials])]
     kept = [t.regularisation for t in trials if t in leaders or t.regularisation in needed]
     later = _held_out(rest, replace(blank, regularisations=tuple(kept)), held)
@@ -236,8 +257,9 @@ def _judged(
         temperature, scores = temperature_of(scores, count), scores[:, :count]
         density = (folds.truths(scores) + constants[regularisation.dof]) @ folds.held_weights
         scores = np.ascontiguousarray(temperature * scores)
+        cost = blank.cost(regularisation, int(held.dims.max(initial=0)))
         trials.append(
-            Trial(blank, regularisation, temperature, scores, folds.loss(scores), density)
+            Trial(blank, regularisation, temperature, scores, folds.loss(scores), density, cost)
         )
     return trials
 

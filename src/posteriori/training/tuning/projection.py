@@ -17,7 +17,6 @@ from posteriori.statistics.moments import Structure
 from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.mixture import MOST_CELLS, NARROW, POOLING, temperature_of
 from posteriori.training.tuning.proposal import Candidate, Proposal
-from posteriori.training.tuning.screen import lacking
 from posteriori.training.tuning.stacking import weigh
 
 LADDER = (1, 4, 16)  # The most components a class.
@@ -44,7 +43,7 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     if width <= NARROW or specification.is_plain or not counts or not folds.held:
         return []
     # A column that some class lacks would tell that class by its filled cells.
-    rows = np.where(lacking(folds).any(axis=0), np.nan, as_rows(folds.batch.numeric))
+    rows = np.where(folds.lacking[:, :width].any(axis=0), np.nan, as_rows(folds.batch.numeric))
     axes = Axes.of(rows, folds.weights, max(counts.values()))
     if len(axes.directions) < _FEWEST_AXES:
         return []
@@ -71,7 +70,9 @@ def _best(folds: Folds, axes: Axes, most: int, seed: int) -> Candidate:
         pairs = zip(map(regularised, counted), folds.held_rows, strict=True)
         scores = folds.join([view.scorer(rows)(slice(0, len(rows))) for view, rows in pairs])
         weight = temperature_of(scores, len(folds.rows))
-        return Candidate(regularised(blank).weighted(np.array([weight])), [weight * scores])
+        view = regularised(blank).weighted(np.array([weight]))
+        cost = axes.directions.size + view.mixture.cost(regularisation, len(axes.directions))
+        return Candidate(view, [weight * scores], cost)
 
     return min(map(candidate, _REGULARISATIONS), key=lambda each: folds.loss(each.scores[0]))
 

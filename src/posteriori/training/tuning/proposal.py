@@ -6,13 +6,13 @@ from posteriori.model.blocks.base import View
 from posteriori.tables.batch import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     """A view without statistics. Stacking multiplies the weights of its `terms`."""
 
     view: View
     scores: list[Array]  # Held out and at its weights: (classes, rows) for each of the terms.
-    complexity: int = 0  # A rival must lower the loss to stay beside simpler ones.
+    cost: float = 1  # Of scoring one row: roughly, in multiplications.
     terms: tuple[int, ...] | None = None  # All of them, unless given.
 
 

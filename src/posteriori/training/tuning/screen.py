@@ -7,11 +7,9 @@ explain what trees on the others get wrong.
 
 import numpy as np
 
-from posteriori.kernels.compiler import UNWEIGHTED, Array, as_rows
-from posteriori.kernels.counts import add_dense
+from posteriori.kernels.compiler import Array
 from posteriori.kernels.threads import spans
 from posteriori.kernels.trees import GAP, sum_by_bin
-from posteriori.model.blocks.binning import Binning
 from posteriori.statistics.forest import BinnedRows, Tree
 from posteriori.statistics.scatter import reciprocal
 from posteriori.training.tuning.folds import Folds
@@ -21,6 +19,7 @@ _FALSE_DISCOVERIES = 0.02
 _MOST_CONTRASTS = 15  # Between classes.
 _MOST_PARTNERS, _PARTNER_ROWS = 64, 2000
 _TRIAL_ROUNDS = 2
+_CLEAR_GAIN = 3.0  # Standard errors, by which trees on all columns must beat those on the kept.
 _MOST_TRIAL_SCORES = 2**21
 
 
@@ -28,32 +27,11 @@ def screen(folds: Folds) -> Array:
     """Whether each numeric column, and then each categorical one, is evidence."""
     if len(folds.batch) < _FEW_ROWS or folds.n_classes < 2:
         return folds.informative
-    kept, _, rows = binned(folds, folds.informative)
+    kept = folds.informative.copy()
+    rows = folds.binned.select(kept)
     if kept.any():
         kept[np.flatnonzero(kept)] = _informative(rows, np.random.default_rng(0))
     return kept
-
-
-def binned(folds: Folds, wanted: Array) -> tuple[Array, Binning, BinnedRows]:
-    """The mask of the wanted columns that vary, their binning, and their bins."""
-    binning = Binning.of(folds.batch, folds.labels, folds.weights)
-    bins, known = binning(folds.batch), (folds.labels, folds.n_classes, folds.weights, folds.groups)
-    kept = wanted & (bins != bins[0]).any(axis=0)
-    return kept, binning.select(kept), BinnedRows(bins, len(binning.numeric), *known).select(kept)
-
-
-def lacking(folds: Folds, seen: Array | None = None) -> Array:
-    """(classes, columns): where a class almost never has a value that the others have.
-
-    `seen` marks the cells with a value, by default of the numeric columns.
-    """
-    seen = ~np.isnan(as_rows(folds.batch.numeric)) if seen is None else seen
-    cells, sizes = np.zeros((folds.n_classes, seen.shape[1])), np.bincount(folds.labels)[:, None]
-    if seen.all():
-        return cells > 0
-    add_dense(seen * 1.0, folds.labels, UNWEIGHTED, cells)
-    expected = sizes * (cells / sizes).max(axis=0)
-    return (expected >= 5) & (cells < (expected / 5).clip(max=10))
 
 
 def _informative(rows: BinnedRows, random: np.random.Generator) -> Array:
@@ -64,15 +42,30 @@ def _informative(rows: BinnedRows, random: np.random.Generator) -> Array:
     kept = _with_partners(rows.bins, p_values)
     if kept.all() or n_rows * n_classes > _MOST_TRIAL_SCORES:
         return kept
-    trees, _ = rows.grow(np.empty(0, np.int64), random, _TRIAL_ROUNDS)
+    every_row = np.arange(n_rows)
+    trees, with_all = rows.grow(every_row, random, _TRIAL_ROUNDS)
     p_values = np.minimum(p_values, _confirmation(rows, trees))
     kept |= _discoveries(p_values)
-    if kept.any() and not kept.all():
-        _, terms = rows.select(kept).grow(np.arange(n_rows), random, _TRIAL_ROUNDS)
-        posteriors = rows.shares * np.exp(terms[:-1].sum(axis=0))
-        expected = np.einsum("nk,kc->nc", posteriors / posteriors.sum(axis=1)[:, None], contrasts)
-        kept |= _discoveries(np.minimum(p_values, _association(rows, truths - expected)))
-    return kept
+    if kept.all():
+        return kept
+    if kept.any():
+        _, with_kept = rows.select(kept).grow(every_row, random, _TRIAL_ROUNDS)
+    else:
+        with_kept = np.zeros_like(with_all)
+    posteriors = _posteriors(rows, with_kept)
+
+    # Parity hides from every test of one column, so the last word is with the trees themselves.
+    gains = rows.weights * (_posteriors(rows, with_all) - posteriors)[every_row, rows.labels]
+    if gains.mean() > _CLEAR_GAIN * gains.std() / n_rows**0.5:
+        return np.ones_like(kept)
+    residuals = truths - np.einsum("nk,kc->nc", posteriors, contrasts)
+    return kept | _discoveries(np.minimum(p_values, _association(rows, residuals)))
+
+
+def _posteriors(rows: BinnedRows, terms: Array) -> Array:
+    """Return (rows, classes) probabilities, from trees' out-of-bag terms at the least smoothing."""
+    joint = rows.shares * np.exp(terms[:-1].sum(axis=0))
+    return joint / joint.sum(axis=1, keepdims=True)
 
 
 def _discoveries(p_values: Array) -> Array:

@@ -1,100 +1,103 @@
-"""Choosing among the proposed views, and weighing them against each other."""
+"""Choosing among the proposed views, and weighing them against each other (stacking)."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from posteriori.kernels.tempering import stacked_loss
-from posteriori.statistics.stacking import minimise
+from posteriori.statistics.stacking import Quadratic, minimise
 from posteriori.tables.batch import Array
 from posteriori.training.tuning.folds import PENALTY, Folds
 from posteriori.training.tuning.proposal import Candidate, Proposal
 
-MOST_RIVALS = 4
-# The share of the loss that a finer view, or an optional one, must save to be kept.
-FINER_GAIN, _OPTIONAL_GAIN = 0.005, 0.002
-_RIVAL_PENALTY, _OPTIONAL_PENALTY = 0.1, 0.6
+# To stay, a candidate must save this share of the loss, and more by its share of the time that
+# a prediction takes.
+_LEAST_GAIN = 0.0005
+_GAIN_FOR_TIME = 0.008
+# Light penalties on single weights, which share them out where the rows cannot tell.
+_RIVAL_PENALTY = 0.1
+_OPTIONAL_PENALTY = 0.6
+_ROUNDING = 1e-6  # With one class, every loss is 0 but for this.
+FINER_GAIN = 0.005
 
 
 class Stack(NamedTuple):
-    """For each proposal, the factors for the weights of each candidate's terms."""
+    """For each candidate that takes part, the factors for the weights of its terms."""
 
-    proposals: list[Proposal]
-    weights: list[list[Array]]
+    factors: dict[Candidate, Array]
     loss: float
 
-    def keeping(self, folds: Folds, p: int, kept: list[int]) -> "Stack":
-        """With only these candidates of proposal p."""
-        fewer = replace(
-            self.proposals[p], candidates=[self.proposals[p].candidates[c] for c in kept]
-        )
-        start = [*self.weights[:p], [self.weights[p][c] for c in kept], *self.weights[p + 1 :]]
-        return weigh(folds, [*self.proposals[:p], fewer, *self.proposals[p + 1 :]], start)
 
-
-def stack(folds: Folds, proposals: list[Proposal]) -> list[tuple[Candidate, Array]]:
-    """The few candidates that count, and the factors for their weights."""
+def stack(folds: Folds, proposals: list[Proposal]) -> Stack:
+    """Return the factors of the candidates that earn their time, by backward elimination."""
     best = weigh(folds, proposals)
-    for p, proposal in enumerate(proposals):
-        limits = sorted({each.complexity for each in proposal.candidates})[-2::-1]
-        enough = best.loss * (1 + (_OPTIONAL_GAIN if proposal.optional else FINER_GAIN))
-        for limit in limits + [-1] * proposal.optional:
-            simpler = [
-                c for c, each in enumerate(best.proposals[p].candidates) if each.complexity <= limit
-            ]
-            if (trial := best.keeping(folds, p, simpler)).loss > enough:
-                break
-            best = trial
-        while len(shares := np.array([each.sum() for each in best.weights[p]])):
-            order = np.argsort(-shares.round(6), kind="stable")[:MOST_RIVALS]
-            if len(kept := [c for c in order if shares[c] >= 0.05 * shares.sum()]) == len(shares):
-                break
-            best = best.keeping(folds, p, kept)
-    return [
-        pair
-        for proposal, weights in zip(best.proposals, best.weights, strict=True)
-        for pair in zip(proposal.candidates, weights, strict=True)
+    for candidate in sorted(best.factors, key=lambda each: (-each.cost, best.factors[each].sum())):
+        proposal = next(each for each in proposals if candidate in each.candidates)
+        others = {each: by for each, by in best.factors.items() if each is not candidate}
+        if not proposal.optional and others.keys().isdisjoint(proposal.candidates):
+            continue
+        if not best.factors[candidate].any():
+            best = Stack(others, best.loss)
+            continue
+        time = sum(each.cost for each, by in best.factors.items() if by.any())
+        wanted_gain = _LEAST_GAIN + _GAIN_FOR_TIME * candidate.cost / time
+        without = weigh(folds, proposals, others)
+        if without.loss <= best.loss * (1 + wanted_gain) + _ROUNDING:
+            best = without
+    return Stack({each: by for each, by in best.factors.items() if by.any()}, best.loss)
+
+
+def weigh(
+    folds: Folds, proposals: list[Proposal], start: dict[Candidate, Array] | None = None
+) -> Stack:
+    """Return the best factors for all the candidates, or for just those that have a `start`."""
+    by_proposal = [
+        [each for each in proposal.candidates if start is None or each in start]
+        for proposal in proposals
     ]
-
-
-def weigh(folds: Folds, proposals: list[Proposal], start: list[list[Array]] | None = None) -> Stack:
-    candidates = [each for proposal in proposals for each in proposal.candidates]
+    candidates = [each for own in by_proposal for each in own]
     terms = [term for each in candidates for term in each.scores]
-    centre, penalty, end = np.zeros(len(terms)), np.zeros((len(terms),) * 2), 0
-    for proposal in proposals:
-        own = slice(end, end := end + sum(len(each.scores) for each in proposal.candidates))
-        eye = np.eye(own.stop - own.start)
+    centre = np.zeros(len(terms))
+    curvature = np.zeros((len(terms), len(terms)))
+    end = 0
+    for proposal, own in zip(proposals, by_proposal, strict=True):
+        n_terms = sum(len(each.scores) for each in own)
+        places = slice(end, end + n_terms)
+        end += n_terms
         if proposal.optional:
-            penalty[own, own] = _OPTIONAL_PENALTY * eye
-        elif len(eye):
-            centre[own], penalty[own, own] = folds.anchor / len(eye), PENALTY + _RIVAL_PENALTY * eye
+            curvature[places, places] = _OPTIONAL_PENALTY * np.eye(n_terms)
+        elif n_terms:
+            centre[places] = folds.anchor / n_terms
+            curvature[places, places] = PENALTY + _RIVAL_PENALTY * np.eye(n_terms)
+
+    first = np.concatenate([[], *(start[each] for each in candidates)]) if start else centre
+    found = minimise(
+        _margins(folds, terms),
+        folds.labels[folds.rows],
+        folds.held_weights,
+        folds.log_priors,
+        Quadratic(centre, np.zeros(len(terms)), curvature),
+        first,
+    )
+    ends = np.cumsum([len(each.scores) for each in candidates], dtype=int)
+    return Stack(dict(zip(candidates, np.split(found.weights, ends), strict=False)), found.loss)
+
+
+def derivatives_at(folds: Folds, terms: list[Array], weights: Array) -> tuple[Array, Array]:
+    """Return the loss's gradient and Hessian, for tuning to go on without the rows.
+
+    The gradient is cut so that these weights stay the least of the quadratic.
+    """
+    gradient = np.zeros(len(weights))
+    hessian = np.eye(len(weights))
+    margins = _margins(folds, terms)
+    stacked_loss(margins, weights, folds.log_priors, folds.held_weights, gradient, hessian)
+    return np.where(weights > 0, 0.0, gradient.clip(0)), hessian
+
+
+def _margins(folds: Folds, terms: list[Array]) -> Array:
+    """Return (terms, classes, rows) scores, less that of each row's own class."""
     margins = np.empty((len(terms), folds.n_classes, len(folds.rows)))
     for margin, term in zip(margins, terms, strict=True):
         np.subtract(term, folds.truths(term), out=margin)
-    first = centre if start is None else np.concatenate([[], *(w for each in start for w in each)])
-    labels, counts = folds.labels[folds.rows], folds.held_weights
-    found = minimise(
-        margins, labels, counts, folds.log_priors, (centre, 0 * centre, penalty), first
-    )
-    parts = iter(
-        np.split(found.weights, np.cumsum([len(each.scores) for each in candidates], dtype=int))
-    )
-    return Stack(
-        proposals, [[next(parts) for _ in each.candidates] for each in proposals], found.loss
-    )
-
-
-def derivatives_at(folds: Folds, scores: Array, weights: Array) -> tuple[Array, Array]:
-    """Of the loss, for tuning to go on without the rows. These weights stay its least."""
-    margins = scores - scores[:, folds.labels[folds.rows], np.arange(len(folds.rows))][:, None]
-    gradient, hessian = np.zeros(len(weights)), np.eye(len(weights))
-    stacked_loss(
-        np.ascontiguousarray(margins),
-        weights,
-        folds.log_priors,
-        folds.held_weights,
-        gradient,
-        hessian,
-    )
-    return np.where(weights > 0, 0.0, gradient.clip(0)), hessian
+    return margins

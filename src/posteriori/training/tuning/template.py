@@ -5,30 +5,30 @@ from typing import cast
 
 import numpy as np
 
-from posteriori.densities.background import Background
-from posteriori.densities.fences import Fences
-from posteriori.densities.null import NullDistribution
+from posteriori.densities.extent import UNHEARD_OF, Extent
+from posteriori.densities.null import ClassNulls
 from posteriori.kernels.compiler import as_rows
 from posteriori.model.blocks.base import View
 from posteriori.model.model import Model
 from posteriori.model.prediction import by_rows
+from posteriori.model.record import TuningRecord
 from posteriori.model.rule import DecisionRule
 from posteriori.model.sample import Sample
 from posteriori.model.specification import Search
-from posteriori.model.tuned import TunedModel, capacity
+from posteriori.model.tuned import TunedModel, capacity, rows_for_tuning
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Stream
 from posteriori.training.passes import ROUGH, learn
-from posteriori.training.tuning import categorical, mixture, projection, text, trees
+from posteriori.training.tuning import histograms, mixture, projection, text, trees
 from posteriori.training.tuning.copies import independent_rows, near_copies
-from posteriori.training.tuning.folds import N_FOLDS, Folds
+from posteriori.training.tuning.folds import N_FOLDS, Folds, kish_units
 from posteriori.training.tuning.proposal import Candidate, Proposal
 from posteriori.training.tuning.screen import screen
 from posteriori.training.tuning.stacking import derivatives_at, stack
 
-SEARCHES = (categorical.search, text.search, trees.search, mixture.search, projection.search)
+SEARCHES = (histograms.search, text.search, trees.search, mixture.search, projection.search)
 _FEWEST_GROUPS = 4  # A class. Fewer tight clusters than this are its shape, and not copies.
 _MOST_NULL_FOLDS = 25
 
@@ -41,18 +41,15 @@ def tune(
     assert rows.labels is not None
     assert rows.weights is not None
     labels, numbers = rows.labels.codes, as_rows(rows.numeric)
-    fences = Fences.of(numbers, labels)
-    numbers = as_rows(fences.for_training(numbers))
-    # The weight of one row, by Kish's effective sample size.
-    relative = rows.weights / rows.weights.max()
-    units = np.bincount(labels, relative * rows.weights) / np.bincount(labels, relative)
+    extent = Extent.of(numbers)
+    units = kish_units(labels, rows.weights)
     # Rare classes have more than their share of the sample.
     weights = rows.weights * (sample.totals / np.bincount(labels, rows.weights))[labels]
-    rows = replace(rows, numeric=numbers, weights=weights / weights.mean())
+    rows = replace(rows, numeric=extent.hold(numbers).cells, weights=_rounded(weights))
     folds = Folds.of(rows, _groups(rows, labels, seed), seed)
     folds = replace(folds, informative=screen(folds))
-    views, n_density, derivatives = _views(folds, specification)
-    sizes, informative = np.zeros(folds.n_classes, np.int64), folds.informative[: numbers.shape[1]]
+    views, n_density, derivatives, loss = _views(folds, specification)
+    sizes = np.zeros(folds.n_classes, np.int64)
     template = Model(specification, schema, rule, (), sample.classes, sizes, sizes * 1.0)
     nulls = _nulls(folds, replace(template, blocks=tuple(views[:n_density])), seed)
     nothing = replace(rows.take(slice(0, 1)), weights=np.zeros(1))
@@ -67,12 +64,20 @@ def tune(
         sizes=sizes,
         weights=sizes * 1.0,
         nulls=dict(enumerate(nulls)),
-        fences=replace(fences, informative=informative),
-        background=Background.of(numbers, weights, informative),
+        extent=extent,
+        mean_excess=_mean_excess(folds, extent, numbers),
         derivatives=derivatives,
-        tuned_on=len(sample.rows) if folds.n_classes > 1 else 0,
+        record=TuningRecord(
+            rows_for_tuning(specification, schema, sample.totals, sample.n_rows), loss
+        ),
     )
     return model, folds.groups.max() + 1 > 0.98 * len(sample.rows)
+
+
+def _rounded(weights: Array) -> Array:
+    """Return them to about 1%, with a mean of 1, so that slight changes break no tie in a tree."""
+    rounded = np.exp(np.round(np.log(weights / weights.max()), 2))
+    return rounded / rounded.mean()
 
 
 def _groups(rows: Batch, labels: Array, seed: int) -> Array:
@@ -84,14 +89,17 @@ def _groups(rows: Batch, labels: Array, seed: int) -> Array:
     return groups if np.median(leaders) >= _FEWEST_GROUPS else np.arange(len(groups))
 
 
-def _views(folds: Folds, specification: Search) -> tuple[list[View], int, tuple[Array, Array]]:
+def _views(
+    folds: Folds, specification: Search
+) -> tuple[list[View], int, tuple[Array, Array], float]:
     """The weighted views, how many of the first are the density model, and the derivatives."""
     proposals: list[Proposal] = []
     for search in SEARCHES:
         proposals += search(folds, specification, proposals)
     density = [each.density for each in proposals if each.density]
     standbys = [candidate for each in proposals for candidate in each.standbys]
-    chosen = [(candidate, by) for candidate, by in stack(folds, proposals) if by.any()]
+    best = stack(folds, proposals)
+    chosen = list(best.factors.items())
     kept = [*density, *(each.view for each in standbys), *(each.view for each, _ in chosen)]
     views = list({id(view): view for view in kept}.values())
     ends = np.cumsum([len(view.weights) for view in views])
@@ -109,23 +117,45 @@ def _views(folds: Folds, specification: Search) -> tuple[list[View], int, tuple[
             scores[places(candidate)] = candidate.scores
     # Candidates' scores are at their views' weights, which the factors multiply.
     scales = np.concatenate([view.weights for view in views])
-    (gradient, hessian), inverse = derivatives_at(folds, scores, factors), reciprocal(scales)
+    (gradient, hessian), inverse = derivatives_at(folds, list(scores), factors), reciprocal(scales)
     views = list(map(View.weighted, views, np.split(factors * scales, ends[:-1])))
-    return views, len(density), (gradient * inverse, hessian * np.outer(inverse, inverse))
+    return (
+        views,
+        len(density),
+        (gradient * inverse, hessian * np.outer(inverse, inverse)),
+        max(best.loss, 0) / max(folds.held_weights.sum(), 1),
+    )
 
 
-def _nulls(folds: Folds, template: Model, seed: int) -> list[NullDistribution | None]:
+def _nulls(folds: Folds, template: Model, seed: int) -> list[ClassNulls]:
     """A fold's model has fewer rows than the final one, and so is more surprised. That matters
     where columns are many for the rows, so there each fold holds out only a few."""
     n_rows, width = folds.batch.numeric.shape
     n_folds = int(np.clip(100 * width // n_rows, N_FOLDS, _MOST_NULL_FOLDS))
     # Where classes have single rows, their distances from each other are all there is to go by.
     if (every := 2 * len(folds.rows) < min(n_rows, 100)) or n_folds > N_FOLDS:
-        folds = Folds.of(folds.batch, folds.groups, seed, n_folds, every)
+        folds = folds.dealt(seed, n_folds, every)
     surprises = [[np.empty(0)] for _ in template.blocks]
-    for training, rows in zip(folds.training, folds.held_rows, strict=True):
+    for training, rows, held in zip(folds.training, folds.held_rows, folds.held, strict=True):
         views = tuple(cast(View, view).confined(training) for view in template.blocks)
         model = learn(replace(template, blocks=views), Stream.of(training), tolerance=ROUGH)
+        labels = folds.labels[held]
         for found, block in zip(surprises, model.blocks, strict=True):
-            found.append(by_rows(model, rows, block.surprise(rows, model.weights > 0)))
-    return [NullDistribution.of(np.concatenate(each), folds.held_weights) for each in surprises]
+            by_class = by_rows(model, rows, block.surprise(rows), folds.n_classes)
+            # A class's only row is judged by the nearest other class.
+            nearest = by_class[:, model.weights > 0].min(axis=1)
+            own = by_class[np.arange(len(rows)), labels]
+            found.append(np.where(model.weights[labels] > 0, own, nearest))
+    held_out = folds.labels[folds.rows], folds.held_weights, folds.n_classes
+    return [ClassNulls.of(np.concatenate(each), *held_out) for each in surprises]
+
+
+def _mean_excess(folds: Folds, extent: Extent, numbers: Array) -> Array:
+    """Return `TunedModel.mean_excess`. One more row, a span beyond, stands for what is unseen."""
+    totals = np.ones(2)
+    for held in folds.held:
+        others = extent.covering(np.delete(numbers, held, axis=0))
+        excess = others.excess(numbers[held]) - UNHEARD_OF
+        for kind, columns in enumerate((~others.is_constant, others.is_constant)):
+            totals[kind] += excess.max(axis=1, where=columns, initial=0).sum()
+    return totals / (len(folds.rows) + 1)

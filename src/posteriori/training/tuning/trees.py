@@ -7,9 +7,9 @@ from posteriori.model.specification import Search
 from posteriori.statistics.forest import N_TERMS, Forest, most_splits
 from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.proposal import Candidate, Proposal
-from posteriori.training.tuning.screen import binned, lacking
 
 _MOST_CLASSES_A_CELL = 4
+_COST_OF_A_TREE = 200  # Walking one takes as long as about this many multiplications.
 # With this share of the columns informative, the others cost trees less than the screen's misses.
 _LITTLE_NOISE = 0.7
 
@@ -19,9 +19,10 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     if specification.is_plain or not 1 < n_classes <= _MOST_CLASSES_A_CELL * most_splits(n_classes):
         return []
     # Any value in a column that one class never shows would rule that class out.
-    lacks = np.hstack([lacking(folds), lacking(folds, batch.categorical.codes >= 0)])
+    varies = (folds.binned.bins != folds.binned.bins[0]).any(axis=0)
     wanted = folds.informative | (folds.informative.sum() > _LITTLE_NOISE * len(folds.informative))
-    kept, binning, rows = binned(folds, wanted & ~lacks.any(axis=0))
+    kept = wanted & varies & ~folds.lacking.any(axis=0)
+    binning, rows = folds.binning.select(kept), folds.binned.select(kept)
     if not kept.any() or not len(folds.rows):
         return []
     trees, terms = rows.grow(folds.rows, np.random.default_rng(specification.random_state))
@@ -29,4 +30,4 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     counts = np.zeros((len(forest.parents), n_classes))
     view = TreesBlock(np.ones(N_TERMS), binning, forest, counts, len(batch))
     scores = [np.ascontiguousarray(term.T) for term in terms]
-    return [Proposal([Candidate(view, scores)], optional=True)]
+    return [Proposal([Candidate(view, scores, _COST_OF_A_TREE * len(trees))], optional=True)]
