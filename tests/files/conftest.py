@@ -1,6 +1,6 @@
 import pytest
 
-from posteriori.files import delimited, records, text
+from posteriori.files.formats import delimited, records, text
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from posteriori.files import delimited, text
+from posteriori.files.formats import delimited, text
 from posteriori.files.lookalikes import Respelled
 from posteriori.files.table import Files
 from posteriori.tables.memory import infer_schema

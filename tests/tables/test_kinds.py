@@ -11,14 +11,15 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from posteriori import BayesClassifier
-from posteriori.files import delimited
+from posteriori.files.formats import delimited
 from posteriori.files.table import Files
-from posteriori.tables.kinds import CATEGORICAL, IDENTIFIER, NUMERIC, SUBJECT, TEXT, judge
+from posteriori.tables.columns.words import find_words
+from posteriori.tables.kinds import judge
+from posteriori.tables.kinds.screening import screened
+from posteriori.tables.kinds.verdicts import CATEGORICAL, IDENTIFIER, NUMERIC, SUBJECT, TEXT
 from posteriori.tables.memory import infer_schema, read_batch
 from posteriori.tables.schema import Kind
-from posteriori.tables.screening import screened
 from posteriori.tables.source import Stream
-from posteriori.tables.words import find_words
 from posteriori.training.distributed import inspect
 from tests.tables.support import cells, contents, read
 

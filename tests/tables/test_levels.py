@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from posteriori import CategoricalNB, GaussianNB
+from posteriori.tables.columns.lookalikes import usual_spellings
 from posteriori.tables.joining import concatenate
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.levels import locate, unite
-from posteriori.tables.lookalikes import usual_spellings
 from posteriori.tables.memory import infer_schema, read_batch
 from posteriori.tables.schema import Kind
 from tests.tables.support import FRAMES, cells, records

@@ -14,10 +14,10 @@ import posteriori
 from posteriori import BayesClassifier
 from posteriori.files.table import Files
 from posteriori.tables.joining import concatenate
+from posteriori.tables.kinds.screening import screened
 from posteriori.tables.memory import infer_schema, read_batch
 from posteriori.tables.revision import revise
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.screening import screened
 from posteriori.tables.source import Stream
 from tests.support import LDA, same
 from tests.tables.support import contents, read

@@ -13,8 +13,8 @@ from posteriori.files.table import Files
 from posteriori.model import prediction
 from posteriori.model.model import Model
 from posteriori.tables.batch import Array, Batch, Labels
-from posteriori.tables.kinds import find_column
 from posteriori.tables.known import Unseen
+from posteriori.tables.names import find_column
 
 _STATUSES = np.array(["ok", "novel", "ambiguous", "empty"], object)
 _MOST_CELLS = 2**19  # Of results at a time, since a batch of short rows may meet many classes.

@@ -25,10 +25,10 @@ from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Specification
 from posteriori.storage.file import save_learner
 from posteriori.tables.batch import Array, Batch
+from posteriori.tables.kinds.screening import as_grouped, screened
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.memory import encode_labels, names_match, read_batch
 from posteriori.tables.schema import Schema
-from posteriori.tables.screening import as_grouped, screened
 from posteriori.tables.source import Source, Stream
 from posteriori.training import distributed, fitting, learning
 from posteriori.training.removal import without

@@ -11,8 +11,8 @@ from posteriori.estimators.bayes import BayesClassifier
 from posteriori.model.model import Model
 from posteriori.model.specification import Search
 from posteriori.storage.file import load_learner
+from posteriori.tables.columns.spelling import PLAIN
 from posteriori.tables.schema import Kind
-from posteriori.tables.spelling import PLAIN
 from posteriori.training.learning import is_unsettled
 
 _ESTIMATORS: dict[type, type[Classifier]] = {

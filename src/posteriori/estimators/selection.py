@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from posteriori.analysis.stepwise import Stepwise
 from posteriori.estimators.gaussian import LinearDiscriminantAnalysis
 from posteriori.tables.batch import Array
-from posteriori.tables.records import as_records, is_records
+from posteriori.tables.inputs.records import as_records, is_records
 from posteriori.tables.source import Stream
 
 

@@ -9,11 +9,11 @@ from onnx import ValueInfoProto, numpy_helper
 from posteriori.export.graph import Graph, Value
 from posteriori.model.model import Model
 from posteriori.tables.batch import Array, Categories
-from posteriori.tables.gaps import blank_levels
+from posteriori.tables.columns.gaps import blank_levels
+from posteriori.tables.columns.lookalikes import plain_spelling
+from posteriori.tables.columns.spelling import MISSING
 from posteriori.tables.known import KnownLevels
-from posteriori.tables.lookalikes import plain_spelling
 from posteriori.tables.schema import Kind, MissingValue, Schema
-from posteriori.tables.spelling import MISSING
 
 MATRIX = "X"
 LABEL = "label"

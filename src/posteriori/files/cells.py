@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from posteriori.tables import arrow
 from posteriori.tables.batch import Array
-from posteriori.tables.factors import factorise, relevel
-from posteriori.tables.spelling import MISSING_NUMBER, Notation
+from posteriori.tables.columns import arrow
+from posteriori.tables.columns.factors import factorise, relevel
+from posteriori.tables.columns.spelling import MISSING_NUMBER, Notation
 
 # Text that a spreadsheet would run, unless it is a number or a lone sign. CSV output escapes it.
 FORMULA = r"^\s*[-+=@]"

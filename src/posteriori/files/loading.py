@@ -9,22 +9,24 @@ import numpy as np
 import pyarrow as pa
 
 from posteriori.files import cells
-from posteriori.files.delimited import Delimited
+from posteriori.files.formats.delimited import Delimited
 from posteriori.files.matching import match_columns, match_schema
 from posteriori.files.reader import Piece, Reader
 from posteriori.files.target import read_target
-from posteriori.tables import arrow
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.columns import infinite_cell, read_categories, read_numeric, read_text
-from posteriori.tables.factors import Coded, factorise
-from posteriori.tables.gaps import blank_numbers
-from posteriori.tables.groups import group_keys
+from posteriori.tables.columns import arrow
+from posteriori.tables.columns.factors import Coded, factorise
+from posteriori.tables.columns.gaps import blank_numbers
+from posteriori.tables.columns.groups import group_keys
+from posteriori.tables.columns.lookalikes import fold
+from posteriori.tables.columns.numeric import is_word, read_numbers
+from posteriori.tables.columns.spelling import MISSING, CellError, NumberError, quoted
+from posteriori.tables.columns.times import part_columns
+from posteriori.tables.columns.types import as_array
 from posteriori.tables.labels import sort_classes
-from posteriori.tables.lookalikes import fold
-from posteriori.tables.numbers import Columns, as_array, is_word, read_numbers
+from posteriori.tables.numbers import Columns
+from posteriori.tables.reading import infinite_cell, read_categories, read_numeric, read_text
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.spelling import MISSING, CellError, NumberError, quoted
-from posteriori.tables.times import part_columns
 
 # A schema's reasons for leaving these columns out. Labelled rows are then read with them.
 GROUPS, WEIGHTS = "the groups", "the weights"

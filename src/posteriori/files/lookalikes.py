@@ -9,13 +9,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from posteriori.tables.batch import Array, Batch, Categories
-from posteriori.tables.factors import relevel
+from posteriori.tables.columns.factors import relevel
+from posteriori.tables.columns.lookalikes import alike, usual_spellings
+from posteriori.tables.columns.spelling import MISSING, quoted
 from posteriori.tables.labels import sort_classes
 from posteriori.tables.limits import check_classes
-from posteriori.tables.lookalikes import alike, usual_spellings
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Source
-from posteriori.tables.spelling import MISSING, quoted
 
 T = TypeVar("T")
 Counts = list[Counter[Any] | None]  # For the labels and then each categorical column.

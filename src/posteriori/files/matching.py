@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from posteriori.files.reader import Reader
-from posteriori.tables.kinds import find_column
-from posteriori.tables.lookalikes import fold
+from posteriori.tables.columns.lookalikes import fold
+from posteriori.tables.columns.spelling import quoted
+from posteriori.tables.names import find_column
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.spelling import quoted
 
 
 def match_columns(reader: Reader, names: Sequence[str]) -> list[int]:

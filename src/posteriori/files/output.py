@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from posteriori.files.atomic import replacing
 from posteriori.files.cells import FORMULA, HARMLESS, as_text
 from posteriori.files.threads import map_ahead
-from posteriori.tables import arrow
 from posteriori.tables.batch import Labels
+from posteriori.tables.columns import arrow
 
 Results = Mapping[str, Any]
 

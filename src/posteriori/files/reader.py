@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from posteriori.tables.batch import Array
-from posteriori.tables.spelling import Notation, quoted
+from posteriori.tables.columns.spelling import Notation, quoted
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 

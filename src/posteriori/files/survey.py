@@ -16,11 +16,13 @@ from posteriori.files.matching import match_columns
 from posteriori.files.reader import Piece, Reader
 from posteriori.files.target import read_target, refuse_measurement
 from posteriori.files.threads import map_ahead
-from posteriori.tables import arrow
-from posteriori.tables.census import Census, add_censuses, take_census
-from posteriori.tables.factors import factorise
-from posteriori.tables.identifiers import ENOUGH
-from posteriori.tables.kinds import Verdict, judge_census, judge_start
+from posteriori.tables.columns import arrow
+from posteriori.tables.columns.factors import factorise
+from posteriori.tables.kinds import judge_start
+from posteriori.tables.kinds.census import Census, add_censuses, take_census
+from posteriori.tables.kinds.identifiers import ENOUGH
+from posteriori.tables.kinds.rules import judge_census
+from posteriori.tables.kinds.verdicts import Verdict
 from posteriori.tables.schema import Kind, MissingValue
 
 _FIRST_ROWS = 10_000

@@ -13,22 +13,23 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from posteriori.files.cells import as_text, cast_numbers, trimmed
-from posteriori.files.delimited import Delimited
 from posteriori.files.formats import open_readers
+from posteriori.files.formats.delimited import Delimited
+from posteriori.files.formats.records import Records
 from posteriori.files.loading import GROUPS, WEIGHTS, Loader
 from posteriori.files.matching import check_header, given_columns, match_columns
 from posteriori.files.reader import Options, Reader
-from posteriori.files.records import Records
 from posteriori.files.survey import first_rows, no_rows, survey
 from posteriori.files.threads import map_ahead
 from posteriori.tables.batch import Batch
-from posteriori.tables.declarations import declared_gaps, declared_kinds
-from posteriori.tables.kinds import Verdict, build_schema, find_column
-from posteriori.tables.lookalikes import fold
+from posteriori.tables.columns.lookalikes import fold
+from posteriori.tables.columns.spelling import MISSING_NUMBER, quoted
+from posteriori.tables.kinds.declarations import declared_gaps, declared_kinds
+from posteriori.tables.kinds.screening import as_grouped, screened
+from posteriori.tables.kinds.verdicts import Verdict, build_schema
+from posteriori.tables.names import find_column
 from posteriori.tables.schema import Kind, MissingValue, Schema
-from posteriori.tables.screening import as_grouped, screened
 from posteriori.tables.source import Stream
-from posteriori.tables.spelling import MISSING_NUMBER, quoted
 
 Name = str | os.PathLike[str]
 Progress = Callable[[float], None]

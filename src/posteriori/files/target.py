@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from posteriori.files.cells import trimmed
 from posteriori.tables.batch import Array
-from posteriori.tables.identifiers import ENOUGH
-from posteriori.tables.spelling import ERRORS, Notation, quoted
+from posteriori.tables.columns.spelling import ERRORS, Notation, quoted
+from posteriori.tables.kinds.identifiers import ENOUGH
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 

@@ -3,8 +3,8 @@
 import math
 
 from posteriori.model.state import State, Stored, require
+from posteriori.tables.columns.times import PARTS
 from posteriori.tables.schema import Kind, MissingValue, Schema, TimePart
-from posteriori.tables.times import PARTS
 
 
 def schema_state(schema: Schema) -> Stored:

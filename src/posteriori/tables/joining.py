@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Array, Bag, Batch, Categories, Labels, Numbers
-from posteriori.tables.factors import recode
+from posteriori.tables.columns.factors import recode
 from posteriori.tables.levels import unite
 from posteriori.tables.numbers import Sparse
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Array, Batch, Categories
-from posteriori.tables.factors import is_missing
+from posteriori.tables.columns.factors import is_missing
+from posteriori.tables.columns.lookalikes import plain_spelling
+from posteriori.tables.columns.spelling import MISSING, quoted
 from posteriori.tables.levels import locate
-from posteriori.tables.lookalikes import plain_spelling
-from posteriori.tables.spelling import MISSING, quoted
 
 _MOST_NOTICES = 5
 _NEW = -2

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Array, Labels
-from posteriori.tables.factors import count_own_codes, factorise, recode
-from posteriori.tables.frames import as_column
-from posteriori.tables.groups import group_keys
+from posteriori.tables.columns.factors import count_own_codes, factorise, recode
+from posteriori.tables.columns.groups import group_keys
+from posteriori.tables.inputs.frames import as_column
 from posteriori.tables.limits import check_classes
 
 

@@ -1,7 +1,6 @@
 """Tables in memory: arrays, nested lists, sparse matrices, data frames and records."""
 
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -10,31 +9,25 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Bag, Batch, Categories, Numbers
-from posteriori.tables.columns import read_categories, read_numeric, read_text
-from posteriori.tables.declarations import declared_gaps, declared_kinds
-from posteriori.tables.factors import count_own_codes
-from posteriori.tables.gaps import blank_numbers
+from posteriori.tables.columns.factors import count_own_codes
+from posteriori.tables.columns.gaps import blank_numbers
+from posteriori.tables.columns.spelling import PLAIN, NumberError, quoted
+from posteriori.tables.columns.types import REAL_TYPES, holds_numbers, type_name
+from posteriori.tables.columns.vectors import vector_length
 from posteriori.tables.inputs import Texts, as_table
-from posteriori.tables.kinds import (
-    CATEGORICAL,
-    EMPTY,
-    NUMERIC,
-    Verdict,
-    build_schema,
-    judge_census,
-    judge_start,
-    type_name,
-)
+from posteriori.tables.inputs.expanded import Unpacked, with_parts
+from posteriori.tables.inputs.records import is_records
+from posteriori.tables.inputs.table import SparseTable, Table
+from posteriori.tables.kinds.declarations import declared_gaps, declared_kinds
+from posteriori.tables.kinds.rules import judge_census, judge_start
+from posteriori.tables.kinds.verdicts import CATEGORICAL, EMPTY, NUMERIC, Verdict, build_schema
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.labels import encode_labels, read_groups, read_weights
 from posteriori.tables.limits import MAX_COLUMNS, check_columns
-from posteriori.tables.numbers import REAL_TYPES, Columns, Sparse, holds_numbers
-from posteriori.tables.records import is_records
+from posteriori.tables.names import check_distinct, column_names
+from posteriori.tables.numbers import Columns, Sparse
+from posteriori.tables.reading import read_categories, read_numeric, read_text
 from posteriori.tables.schema import Kind, MissingValue, Schema, element_names
-from posteriori.tables.spelling import PLAIN, NumberError, quoted
-from posteriori.tables.table import SparseTable, Table
-from posteriori.tables.times import with_parts
-from posteriori.tables.vectors import Unpacked, vector_length
 
 __all__ = ["encode_labels", "holds_only_numbers", "infer_schema", "names_match", "read_batch"]
 
@@ -78,7 +71,7 @@ def infer_schema(
         return _uniform(table.shape[1], every)
 
     names = header or _uniform(table.shape[1], Kind.NUMERIC).names
-    _check_distinct(names)
+    check_distinct(names)
     declared = declared_kinds(
         names, numeric=numeric, categorical=categorical, text=text, ignore=ignore
     )
@@ -90,7 +83,7 @@ def infer_schema(
         if may_be_vector and (length := vector_length(table.column(j))):
             check_columns(len(names) + length)
             elements = element_names(name, length)
-            _check_distinct([*names, *elements])
+            check_distinct([*names, *elements])
             verdicts |= dict.fromkeys(elements, Verdict(every or Kind.NUMERIC))
             gaps |= dict.fromkeys(elements if name in gaps else (), gaps.get(name, ()))
         elif name in declared:
@@ -159,13 +152,6 @@ def read_batch(
     return Batch(numeric, categories, text, labels, weights, 0, keys)
 
 
-def column_names(header: Sequence[Any] | None) -> tuple[str, ...] | None:
-    """Return a table's names as text. The 0, 1, 2, ... of pandas' default are no names."""
-    if header is None or list(header) == list(range(len(header))):
-        return None
-    return tuple(map(str, header))
-
-
 def names_match(X: Any, schema: Schema) -> bool:
     """Whether X has the schema's column names in their order, or is read without need of them.
 
@@ -213,12 +199,6 @@ def _is_plain(X: Any) -> bool:
         and X.size > 0
         and X.shape[1] <= MAX_COLUMNS
     )
-
-
-def _check_distinct(names: Sequence[str]) -> None:
-    if len(set(names)) < len(names):
-        repeated = Counter(names).most_common(1)[0][0]
-        raise ValueError(f"More than one column is called {repeated!r}. Rename or drop one.")
 
 
 @lru_cache(maxsize=16)

@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.columns import read_numeric
-from posteriori.tables.factors import Coded, factorise
+from posteriori.tables.columns.factors import Coded, factorise
+from posteriori.tables.columns.numeric import is_word
+from posteriori.tables.columns.spelling import PLAIN, quoted
+from posteriori.tables.columns.times import part_columns
+from posteriori.tables.columns.types import as_array, holds_numbers, type_name
+from posteriori.tables.columns.vectors import first_cell, read_vectors
 from posteriori.tables.inputs import Texts, as_table
-from posteriori.tables.kinds import IDENTIFIER, type_name
+from posteriori.tables.inputs.records import is_records
+from posteriori.tables.inputs.table import ColumnTable
+from posteriori.tables.kinds.screening import without_subjects
+from posteriori.tables.kinds.verdicts import IDENTIFIER
 from posteriori.tables.memory import read_batch
-from posteriori.tables.numbers import as_array, holds_numbers, is_word
-from posteriori.tables.records import is_records
+from posteriori.tables.reading import read_numeric
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.screening import without_subjects
 from posteriori.tables.source import Stream
-from posteriori.tables.spelling import PLAIN, quoted
-from posteriori.tables.table import ColumnTable
-from posteriori.tables.times import part_columns
-from posteriori.tables.vectors import first_cell, read_vectors
 
 # Leaving a column out cannot be undone. The hours of a first day look like row numbers, and the
 # codes of several hundred stores take about this many rows to repeat.

@@ -12,11 +12,11 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 
 from posteriori.tables.batch import Array, Batch, Labels
-from posteriori.tables.identifiers import ENOUGH
+from posteriori.tables.columns.spelling import quoted
 from posteriori.tables.joining import compact, concatenate
+from posteriori.tables.kinds.identifiers import ENOUGH
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Source
-from posteriori.tables.spelling import quoted
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ import dask
 import numpy as np
 
 from posteriori.tables.batch import Array
-from posteriori.tables.frames import as_column
+from posteriori.tables.inputs.frames import as_column
 from posteriori.training.distributed.order import check_same_order, shuffles
 from posteriori.training.distributed.tree import shared, task
 
