@@ -12,11 +12,11 @@ from posteriori.model.learner import Learner
 from posteriori.model.model import Model
 from posteriori.model.sample import Sample
 from posteriori.tables.batch import Batch, Categories
-from posteriori.tables.kinds import EMPTY, IDENTIFIER, build_schema, judge
 from posteriori.tables.inputs.records import is_records
+from posteriori.tables.inputs.table import ColumnTable
+from posteriori.tables.kinds import EMPTY, IDENTIFIER, build_schema, judge
 from posteriori.tables.revision import revise
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.inputs.table import ColumnTable
 from posteriori.training import learning
 from posteriori.training.sample import sample_of
 
