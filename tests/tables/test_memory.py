@@ -172,6 +172,7 @@ def test_concatenate_unites_vocabularies():
     assert_array_equal(joined.weights, [1, 1, 2])
 
 
+@pytest.mark.filterwarnings("ignore:Column .tame.*never seen in training")
 @pytest.mark.parametrize("frame", [*FRAMES, records])
 def test_a_few_rows_are_read_as_many_are(frame):
     data = {

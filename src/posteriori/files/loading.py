@@ -16,16 +16,21 @@ from posteriori.files.target import read_target
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.columns import arrow
 from posteriori.tables.columns.factors import Coded, factorise
-from posteriori.tables.columns.gaps import blank_numbers
 from posteriori.tables.columns.groups import group_keys
 from posteriori.tables.columns.lookalikes import fold
 from posteriori.tables.columns.numeric import is_word, read_numbers
-from posteriori.tables.columns.spelling import MISSING, CellError, NumberError, quoted
+from posteriori.tables.columns.spelling import (
+    MISSING,
+    CellError,
+    NumberError,
+    infinite_cell,
+    quoted,
+)
 from posteriori.tables.columns.times import part_columns
 from posteriori.tables.columns.types import as_array
 from posteriori.tables.labels import sort_classes
-from posteriori.tables.numbers import Columns
-from posteriori.tables.reading import infinite_cell, read_categories, read_numeric, read_text
+from posteriori.tables.numbers import Columns, blank_numbers
+from posteriori.tables.reading import read_categories, read_numeric, read_text
 from posteriori.tables.schema import Kind, Schema
 
 # A schema's reasons for leaving these columns out. Labelled rows are then read with them.

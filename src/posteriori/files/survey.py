@@ -17,10 +17,10 @@ from posteriori.files.reader import Piece, Reader
 from posteriori.files.target import read_target, refuse_measurement
 from posteriori.files.threads import map_ahead
 from posteriori.tables.columns import arrow
+from posteriori.tables.columns.census import Census, add_censuses, take_census
 from posteriori.tables.columns.factors import factorise
 from posteriori.tables.kinds import judge_start
-from posteriori.tables.kinds.census import Census, add_censuses, take_census
-from posteriori.tables.kinds.identifiers import ENOUGH
+from posteriori.tables.kinds.identifiers import MIN_EVIDENCE
 from posteriori.tables.kinds.rules import judge_census
 from posteriori.tables.kinds.verdicts import Verdict
 from posteriori.tables.schema import Kind, MissingValue
@@ -122,4 +122,4 @@ def _may_be_codes(start: Any) -> bool:
     if not isinstance(start, np.ndarray):
         return False
     numbers = start[~np.isnan(start)]
-    return bool((numbers == np.floor(numbers)).all()) and len(np.unique(numbers)) < ENOUGH
+    return bool((numbers == np.floor(numbers)).all()) and len(np.unique(numbers)) < MIN_EVIDENCE

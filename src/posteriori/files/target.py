@@ -8,7 +8,7 @@ import pyarrow as pa
 from posteriori.files.cells import trimmed
 from posteriori.tables.batch import Array
 from posteriori.tables.columns.spelling import ERRORS, Notation, quoted
-from posteriori.tables.kinds.identifiers import ENOUGH
+from posteriori.tables.kinds.identifiers import MIN_EVIDENCE
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 
@@ -37,9 +37,9 @@ def refuse_measurement(codes: Array, classes: Array, name: str, notation: Notati
         return
     values = np.array(read, dtype=float)
     values = values[np.isfinite(values)]
-    if len(values) < ENOUGH // 2:
+    if len(values) < MIN_EVIDENCE // 2:
         return
-    many, repeats = len(values) > ENOUGH, (codes >= 0).sum() / len(values)
+    many, repeats = len(values) > MIN_EVIDENCE, (codes >= 0).sum() / len(values)
     if (values != np.floor(values)).any():
         continuous = many or repeats < 2
     else:

@@ -8,6 +8,7 @@ from posteriori.tables.schema import Kind, MissingValue, Schema, TimePart
 
 
 def schema_state(schema: Schema) -> Stored:
+    """Return the keys of a model file that hold its schema."""
     columns = [
         {
             "name": name,
@@ -48,6 +49,7 @@ def upgraded_columns(columns: list[Stored]) -> list[Stored]:
 
 
 def restore_schema(state: State) -> Schema:
+    """Return the schema that a model file holds, after checking each of its values."""
     columns = {column.value("name", str): column for column in state.parts("columns")}
     kinds = {name: Kind(column.value("kind", str)) for name, column in columns.items()}
     reasons = {}
@@ -80,7 +82,8 @@ def restore_schema(state: State) -> Schema:
 
 def _missing_values(state: State) -> tuple[MissingValue, ...]:
     values = state.value("missing_values", list)
-    require(all(isinstance(v, str) or math.isfinite(v) for v in values), "missing values")
+    are_valid = all(isinstance(value, str) or math.isfinite(value) for value in values)
+    require(are_valid, "missing values")
     return tuple(values)
 
 

@@ -44,7 +44,7 @@ class Categories(NamedTuple):
 
     @staticmethod
     def none(n_rows: int) -> "Categories":
-        """Of a table without such columns."""
+        """Return the categories of a table that has no such columns."""
         return Categories(np.empty((n_rows, 0), np.int32), ())
 
 
@@ -76,7 +76,7 @@ class Batch:
         return self.numeric.shape[0]
 
     def take(self, rows: slice | Array) -> "Batch":
-        """The rows in a slice, or at the given positions."""
+        """Return the rows in a slice, or at the given positions."""
         labels = self.labels
         return Batch(
             self.numeric[rows],

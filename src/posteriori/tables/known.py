@@ -1,6 +1,7 @@
 """Matching the categories of new rows to those that a model knows."""
 
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Array, Batch, Categories
-from posteriori.tables.columns.factors import is_missing
+from posteriori.tables.columns.factors import count_levels, is_missing
 from posteriori.tables.columns.lookalikes import plain_spelling
-from posteriori.tables.columns.spelling import MISSING, quoted
+from posteriori.tables.columns.spelling import MAX_NAMED, MISSING, quoted
 from posteriori.tables.levels import locate
 
-_MOST_NOTICES = 5
-_NEW = -2
+_UNSEEN = -2  # In place of a code, for a level that the model does not know.
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,19 @@ class Unseen:
     examples: dict[str, Any] = field(default_factory=dict)
 
     def __add__(self, other: "Unseen") -> "Unseen":
-        more = {name: self.cells.get(name, 0) + count for name, count in other.cells.items()}
-        return Unseen(self.cells | more, other.examples | self.examples)
+        sums = {name: self.cells.get(name, 0) + count for name, count in other.cells.items()}
+        return Unseen(self.cells | sums, other.examples | self.examples)
 
     def notices(self) -> list[str]:
-        """One line for each of the columns with the most such cells."""
-        worst = sorted(self.cells.items(), key=lambda item: -item[1])[:_MOST_NOTICES]
-        return [
-            f"Column {quoted(name)}: {count:,} cell{'s' * (count != 1)} counted as missing, for a "
-            f"category never seen in training, such as {quoted(self.examples[name])}."
-            for name, count in worst
-        ]
+        """Return one line for each of the columns with the most such cells."""
+        lines = []
+        for name, count in Counter(self.cells).most_common(MAX_NAMED):
+            cells = "1 cell" if count == 1 else f"{count:,} cells"
+            lines.append(
+                f"Column {quoted(name)}: {cells} counted as missing, for a category never seen in "
+                f"training, such as {quoted(self.examples[name])}."
+            )
+        return lines
 
 
 class KnownLevels:
@@ -48,45 +50,50 @@ class KnownLevels:
     """
 
     def __init__(self, levels: Mapping[str, Array]) -> None:
-        self.names, self.levels = tuple(levels), tuple(levels.values())
-        self._loose: dict[int, dict[str, int]] = {}
+        self.names = tuple(levels)
+        self.levels = tuple(levels.values())
+        self._codes_by_spelling: dict[int, dict[str, int]] = {}  # For a column, once it is needed.
 
     def align(self, batch: Batch) -> Batch:
-        """The same rows, coded by the known levels."""
+        """Return the same rows, coded by the known levels."""
         return replace(batch, categorical=self.recoded(batch.categorical))
 
     def recoded(self, categories: Categories) -> Categories:
+        """Return the same cells, coded by the known levels.
+
+        If no level is unseen, the result has `self.levels` itself, which later steps test for.
+        """
         if categories.levels is self.levels or not self.levels:
             return categories
-        codes, levels, moves = categories.codes, list(self.levels), {}
-        for j, found in enumerate(categories.levels):
-            places = self._places(j, found)
-            if _NEW in places:
-                used = np.bincount(codes[:, j].astype(np.intp) + 1, minlength=len(found) + 1)[1:]
-                new = np.flatnonzero(np.equal(places, _NEW) & (used > 0))
-                for place, at in enumerate(new, len(levels[j])):
-                    places[at] = place
-                levels[j] = _extended(levels[j], found[new])
-            if places != list(range(len(places))):
-                moves[j] = np.array([*places, -1], np.int32)
-        if moves:
-            old, codes = codes, np.empty(codes.shape, np.int32, order="F")
-            for j in range(len(levels)):
-                codes[:, j] = moves[j].take(old[:, j]) if j in moves else old[:, j]
-        same = all(ours is known for ours, known in zip(levels, self.levels, strict=True))
-        return Categories(codes, self.levels if same else tuple(levels))
+        levels = list(self.levels)
+        new_codes = {}  # For each column whose codes change, the new code of each old one.
+        for j, given in enumerate(categories.levels):
+            matched = self._match(j, given)
+            if _UNSEEN in matched:
+                is_used = count_levels(categories.codes[:, j], len(given)) > 0
+                unseen = np.flatnonzero(np.equal(matched, _UNSEEN) & is_used)
+                for new_code, old_code in enumerate(unseen, len(levels[j])):
+                    matched[old_code] = new_code
+                levels[j] = _extended(levels[j], given[unseen])
+            if matched != list(range(len(matched))):
+                new_codes[j] = np.array([*matched, -1], np.int32)
+        codes = _with_new_codes(categories.codes, new_codes)
+        if all(now is before for now, before in zip(levels, self.levels, strict=True)):
+            return Categories(codes, self.levels)
+        return Categories(codes, tuple(levels))
 
     def look_up(self, rows: Sequence[Sequence[Any]]) -> Categories | None:
-        """A few rows of cells, if each is missing or spelled just as a known level."""
+        """Return a few rows of cells coded, or None unless each is missing or a known level."""
         try:
-            codes = [list(map(dict.get, self._exact, row)) for row in rows]
+            codes = [list(map(dict.get, self._codes, row)) for row in rows]
         except TypeError:  # A cell that is a list, for instance.
             return None
-        for found, row in zip(codes, rows, strict=True):
-            while None in found:
-                if not is_missing(row[j := found.index(None)]):
+        for row_codes, row in zip(codes, rows, strict=True):
+            while None in row_codes:
+                j = row_codes.index(None)
+                if not is_missing(row[j]):
                     return None
-                found[j] = -1
+                row_codes[j] = -1
         return Categories(np.array(codes, np.int32, order="F"), self.levels)
 
     def unseen(self, batch: Batch) -> Unseen:
@@ -95,47 +102,70 @@ class KnownLevels:
 
     def warn(self, categories: Categories) -> None:
         """Give one warning if any of these aligned categories are unseen."""
-        if categories.levels is not self.levels and (lines := self._unseen(categories).notices()):
+        if categories.levels is self.levels:
+            return
+        if lines := self._unseen(categories).notices():
             warnings.warn(" ".join(lines), stacklevel=2)
 
     def _unseen(self, categories: Categories) -> Unseen:
-        (codes, levels), found = categories, Unseen()
+        found = Unseen()
         for j, (name, known) in enumerate(zip(self.names, self.levels, strict=True)):
-            if len(levels[j]) > len(known) and len(new := codes[codes[:, j] >= len(known), j]):
-                found.cells[name], found.examples[name] = len(new), levels[j][new[0]]
+            levels = categories.levels[j]
+            if len(levels) <= len(known):
+                continue
+            codes = categories.codes[:, j]
+            unseen = codes[codes >= len(known)]
+            if len(unseen):
+                found.cells[name] = len(unseen)
+                found.examples[name] = levels[unseen[0]]
         return found
 
     @cached_property
-    def _exact(self) -> list[dict[Any, int]]:
-        return [{each: at for at, each in enumerate(known.tolist())} for known in self.levels]
+    def _codes(self) -> list[dict[Any, int]]:
+        """For each column, the code of each known level."""
+        return [{level: code for code, level in enumerate(known.tolist())} for known in self.levels]
 
-    def _places(self, j: int, found: Array) -> list[int]:
-        """Each level's position among the known ones; -1 if it means missing; or `_NEW`."""
-        exact = self._exact[j]
-        places = [exact.get(each, _NEW) for each in found.tolist()]
-        if rest := [at for at, place in enumerate(places) if place == _NEW]:
-            if j not in self._loose:
-                self._loose[j] = _by_spelling(self.levels[j])
-            for at, place in zip(rest, locate(self.levels[j], found[rest]).tolist(), strict=True):
-                text = str(found[at])
-                if place < 0 and text.strip().lower() not in MISSING:
-                    place = self._loose[j].get(plain_spelling(text), _NEW)
-                places[at] = place
-        return places
+    def _match(self, j: int, given: Array) -> list[int]:
+        """Return the known code of each given level of a column, -1 for a gap, or `_UNSEEN`."""
+        code_of = self._codes[j]
+        matched = [code_of.get(level, _UNSEEN) for level in given.tolist()]
+        if _UNSEEN not in matched:
+            return matched
+        if j not in self._codes_by_spelling:
+            self._codes_by_spelling[j] = _by_spelling(self.levels[j])
+        unmatched = [at for at, code in enumerate(matched) if code == _UNSEEN]
+        by_value = locate(self.levels[j], given[unmatched])  # It matches "2" with 2.
+        for at, code in zip(unmatched, by_value.tolist(), strict=True):
+            text = str(given[at])
+            if code < 0 and text.strip().lower() not in MISSING:
+                code = self._codes_by_spelling[j].get(plain_spelling(text), _UNSEEN)
+            matched[at] = code
+        return matched
+
+
+def _with_new_codes(codes: Array, new_codes: Mapping[int, Array]) -> Array:
+    """Return the codes, with those of some columns looked up in a table for each."""
+    if not new_codes:
+        return codes
+    changed = np.empty(codes.shape, np.int32, order="F")
+    for j in range(codes.shape[1]):
+        changed[:, j] = new_codes[j].take(codes[:, j]) if j in new_codes else codes[:, j]
+    return changed
 
 
 def _by_spelling(levels: Array) -> dict[str, int]:
-    """From a plain spelling to the position of the one level that has it."""
-    places: dict[str, int] = {}
-    for at, level in enumerate(levels.tolist()):
-        key = plain_spelling(str(level))
-        places[key] = -1 if key in places else at
-    return {key: at for key, at in places.items() if at >= 0}
+    """Return the code for each plain spelling that just one of the levels has."""
+    spellings = [plain_spelling(str(level)) for level in levels.tolist()]
+    n_levels = Counter(spellings)
+    return {spelling: code for code, spelling in enumerate(spellings) if n_levels[spelling] == 1}
 
 
 def _extended(known: Array, new: Array) -> Array:
-    if not len(new) or not len(known):
-        return new if len(new) else known
+    """Return the known levels and then the new ones, all as text if only some are."""
+    if not len(new):
+        return known
+    if not len(known):
+        return new
     if isinstance(known[0], str) == isinstance(new[0], str):
         return np.concatenate([known, new], dtype=None if known.dtype == new.dtype else object)
     return np.array(list(map(str, known.tolist() + new.tolist())), object)

@@ -12,12 +12,13 @@ from posteriori.tables.limits import check_classes
 
 
 def encode_labels(y: Any) -> Labels:
-    """Labels of shape (rows,) as int64 codes into sorted classes.
+    """Return labels of shape (rows,) as int64 codes into sorted classes.
 
     >>> encode_labels(["oak", "elm", "oak"])
     Labels(codes=array([1, 0, 1]), classes=array(['elm', 'oak'], dtype=object))
     """
-    if type(y) is list and len(y) == 1 and type(y[0]) is str and y[0]:  # As one record has.
+    if type(y) is list and len(y) == 1 and type(y[0]) is str and y[0]:
+        # The label of a single record, which is worth a short cut in a stream.
         return Labels(np.zeros(1, np.int64), np.array(y, object))
     column = y if type(y) is np.ndarray else as_column(y)
     is_array = isinstance(column, np.ndarray)
@@ -41,12 +42,14 @@ def encode_labels(y: Any) -> Labels:
 
 
 def sort_classes(codes: Array, classes: Array) -> Labels:
+    """Return codes into distinct classes as `Labels`, whose classes are sorted."""
     check_classes(len(classes))
     order = np.argsort(classes)
     return Labels(recode(codes, np.argsort(order)), classes[order])
 
 
 def _check_whole(classes: Array) -> None:
+    """Refuse labels that are floats, unless all are whole numbers."""
     if np.isinf(classes).any():
         raise ValueError("Input y contains infinity, which cannot be a class label.")
     fractions = classes[classes != np.floor(classes)]
@@ -58,7 +61,7 @@ def _check_whole(classes: Array) -> None:
 
 
 def read_groups(groups: Any, n_rows: int) -> Array:
-    """One key per row."""
+    """Return the key of each row's group."""
     column = as_column(groups)
     shape = column.shape if isinstance(column, np.ndarray) else (len(column),)
     if shape not in ((n_rows,), (n_rows, 1)):
@@ -67,7 +70,7 @@ def read_groups(groups: Any, n_rows: int) -> Array:
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array:
-    """One finite, non-negative float64 weight per row."""
+    """Return one finite, non-negative float64 weight per row."""
     try:
         weights = np.asarray(sample_weight, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:

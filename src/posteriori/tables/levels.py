@@ -14,36 +14,36 @@ _NUMBER = re.compile(
 
 
 def locate(known: Array, values: Array) -> Array:
-    """The position of each value in `known`, or -1.
+    """Return the position of each value in `known`, or -1.
 
     Files hold text where frames hold numbers, so across that divide "2" and 2 are one level.
     Two texts match only when they are equal: "1.1" is not "1.10".
     """
-    alike = len(known) == len(values) and known.dtype == values.dtype
-    if known is values or (alike and np.array_equal(known, values)):
+    are_comparable = len(known) == len(values) and known.dtype == values.dtype
+    if known is values or (are_comparable and np.array_equal(known, values)):
         return np.arange(len(known))
     if not len(known) or not len(values):
         return np.full(len(values), -1)
-    ours, theirs = known.tolist(), values.tolist()
-    position = {value: index for index, value in enumerate(ours)}
+    wanted = values.tolist()
+    position = {value: index for index, value in enumerate(known.tolist())}
     if _is_text(known) and not _is_text(values):
         # Where several texts spell a number, its own spelling comes first.
         by_value = {_as_number(text): index for text, index in reversed(position.items())}
-        return np.array([position.get(str(value), by_value.get(value, -1)) for value in theirs])
+        return np.array([position.get(str(value), by_value.get(value, -1)) for value in wanted])
     if _is_text(values) and not _is_text(known):
-        theirs = list(map(_as_number, theirs))
-    return np.array([position.get(value, -1) for value in theirs])
+        wanted = list(map(_as_number, wanted))
+    return np.array([position.get(value, -1) for value in wanted])
 
 
 def groups_of(batch: Batch, classes: Array) -> Array:
-    """The position of each row's label in `classes`; -1 if it is not there, or there is none."""
+    """Return the position of each row's label in `classes`, or -1 if it has none there."""
     if batch.labels is None:
         return np.full(len(batch), -1)
     return locate(classes, batch.labels.classes)[batch.labels.codes]
 
 
 def unite(first: Array, second: Array) -> tuple[Array, Array, Array]:
-    """The sorted union of two sorted vocabularies, and where the entries of each are in it.
+    """Return the sorted union of two sorted vocabularies, and where the entries of each are in it.
 
     Entries that differ within either one stay apart. The union has the type of the first where
     that allows it, and is otherwise text.
@@ -66,15 +66,20 @@ def unite(first: Array, second: Array) -> tuple[Array, Array, Array]:
 
 
 def _sorted_union(first: Array, second: Array, found: Array) -> tuple[Array, Array, Array]:
-    new = second[found < 0]
-    joined = (
-        np.concatenate([first, new]) if len(first) and len(new) else first if len(first) else new
-    )
+    """Return what `unite` does, given the position in `first` of each entry of `second`, or -1."""
+    is_new = found < 0
+    new = second[is_new]
+    if not len(first):
+        joined = new
+    elif not len(new):
+        joined = first
+    else:
+        joined = np.concatenate([first, new])
     if first.dtype != new.dtype and joined.dtype.kind == "f":
         joined = _exactly(first.tolist() + new.tolist(), joined)
+    found[is_new] = np.arange(len(first), len(joined))
     order = np.argsort(joined, kind="stable")
     rank = np.argsort(order)
-    found[found < 0] = np.arange(len(first), len(joined))
     return joined[order], rank[: len(first)], rank[found]
 
 
@@ -83,12 +88,13 @@ def _is_text(values: Array) -> bool:
 
 
 def _spelled(numbers: Array, texts: Array) -> Array:
-    """Numbers as text, spelled as among `texts` where they are there."""
+    """Return numbers as text, spelled as among `texts` where they are there."""
     pairs = zip(numbers.tolist(), locate(texts, numbers), strict=True)
     return np.array([str(number if at < 0 else texts[at]) for number, at in pairs], object)
 
 
 def _distinct_numbers(texts: Array) -> Array | None:
+    """Return texts as numbers, or None if one is no number or two are the same number."""
     numbers = list(map(_as_number, texts.tolist()))
     if any(isinstance(number, str) for number in numbers) or len(set(numbers)) < len(numbers):
         return None
@@ -96,11 +102,12 @@ def _distinct_numbers(texts: Array) -> Array | None:
 
 
 def _exactly(numbers: list[Any], array: Array) -> Array:
-    """The array, unless floats have rounded some large integers."""
+    """Return the array of these numbers, or them as objects if floats rounded a large integer."""
     return array if array.tolist() == numbers else np.array(numbers, object)
 
 
 def _as_number(value: Any) -> Any:
+    """Return the number or truth value that a text spells, and any other value as it is."""
     if not isinstance(value, str):
         return value
     text = value.strip().lower()

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.columns.lookalikes import fold
-from posteriori.tables.columns.spelling import quoted
+from posteriori.tables.columns.spelling import first_few, quoted
+
+_MAX_LISTED_COLUMNS = 12  # In the message for a name that resembles none of them.
 
 
 def column_names(header: Sequence[Any] | None) -> tuple[str, ...] | None:
@@ -24,7 +26,7 @@ def check_distinct(names: Sequence[str]) -> None:
 
 
 def find_column(wanted: Any, names: Sequence[str]) -> int:
-    """The position of a column: by exact name, else ignoring case and outer spaces."""
+    """Return the position of a column, by its exact name or else ignoring case and outer spaces."""
     if isinstance(wanted, int | np.integer) and not isinstance(wanted, bool):
         if not -len(names) <= wanted < len(names):
             raise ValueError(f"There is no column {wanted}: positions end at {len(names) - 1}.")
@@ -33,13 +35,16 @@ def find_column(wanted: Any, names: Sequence[str]) -> int:
         raise ValueError(f"Give columns by name or position, not as {wanted!r}.")
     if wanted in names:
         return names.index(wanted)
-    key, keys = fold(wanted), [fold(name) for name in names]
-    if keys.count(key) == 1:
-        return keys.index(key)
+    folded = fold(wanted)
+    folded_names = [fold(name) for name in names]
+    if folded_names.count(folded) == 1:
+        return folded_names.index(folded)
     from difflib import get_close_matches
 
-    if near := get_close_matches(key, keys, n=1):
-        hint = f"Did you mean {quoted(names[keys.index(near[0])])}?"
+    if near := get_close_matches(folded, folded_names, n=1):
+        hint = f"Did you mean {quoted(names[folded_names.index(near[0])])}?"
     else:
-        hint = f"The columns are {', '.join(map(quoted, names[:12]))}{', ..' * (len(names) > 12)}."
+        hint = f"The columns are {first_few(names, _MAX_LISTED_COLUMNS)}"
+        if len(names) <= _MAX_LISTED_COLUMNS:
+            hint += "."
     raise ValueError(f"There is no column {quoted(wanted)}. {hint}")

@@ -44,15 +44,30 @@ def element_names(name: str, length: int) -> list[str]:
 class Schema:
     """The feature columns of a table, in order.
 
-    Columns of an array are called x0, x1, ... and `named` is false. `reasons` says why each
-    ignored column was left out. `target` is the name of the label column, where it had one.
-    A column `v` of vectors is the numeric columns `v[0]`, `v[1]`, ...
-    `missing_values` gives, for each column that has any, the finite numbers and the texts that
-    mean a gap. They are missing cells in every batch that is read by this schema.
-    `declared` has the columns whose kind the user gave, and `blank` the numeric ones that had no
-    value when their kind was judged.
-    A column `t` of timestamps is columns such as `t (hour)`, which `time_parts` describes.
-    `grades` lists the ordered categories of each numeric column that holds their ranks.
+    A column `v` of vectors is the numeric columns `v[0]`, `v[1]` and so on. A column `t` of
+    timestamps is columns such as `t (hour)`. Two schemas are equal if their first three fields are.
+
+    Attributes
+    ----------
+    names, kinds : tuple
+        One for each column.
+    named : bool
+        False for an array, whose columns are called x0, x1 and so on.
+    reasons : dict
+        Why each ignored column was left out.
+    target : str or None
+        The name of the label column, where it had one.
+    missing_values : dict
+        For each column that has any, the finite numbers and the texts that mean a gap. They are
+        missing cells in every batch that is read by this schema.
+    declared : frozenset
+        The columns whose kind the user gave.
+    blank : frozenset
+        The numeric columns that had no value when their kind was judged.
+    time_parts : dict
+        What each column that is a part of a timestamp is made from.
+    grades : dict
+        The ordered categories of each numeric column that holds their ranks.
     """
 
     names: tuple[str, ...]
@@ -67,25 +82,21 @@ class Schema:
     grades: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
 
     def leaving_out(self, reasons: Mapping[str, str]) -> "Schema":
-        """The schema with these columns ignored, each for its reason."""
+        """Return the schema with these columns ignored, each for its reason."""
         pairs = zip(self.names, self.kinds, strict=True)
         kinds = tuple(Kind.IGNORED if name in reasons else kind for name, kind in pairs)
         return replace(self, kinds=kinds, reasons={**self.reasons, **reasons})
 
     def also_missing(self, more: Mapping[str, Sequence[MissingValue]]) -> "Schema":
-        """The schema with further missing values for some of its columns."""
+        """Return the schema with further missing values for some of its columns."""
         missing_values = dict(self.missing_values)
-        for name in more:
-            if name not in self.name_set or name in self.time_parts:
-                continue
-            missing_values[name] = tuple(
-                dict.fromkeys([*missing_values.get(name, ()), *more[name]])
-            )
-        return (
-            self
-            if missing_values == self.missing_values
-            else replace(self, missing_values=missing_values)
-        )
+        for name, values in more.items():
+            if name in self.name_set and name not in self.time_parts:
+                both = [*missing_values.get(name, ()), *values]
+                missing_values[name] = tuple(dict.fromkeys(both))
+        if missing_values == self.missing_values:
+            return self
+        return replace(self, missing_values=missing_values)
 
     def positions(self, kind: Kind) -> tuple[int, ...]:
         return self._positions[kind]
@@ -94,15 +105,17 @@ class Schema:
         return tuple(self.names[position] for position in self.positions(kind))
 
     def packed(self, given: Container[str]) -> tuple[str, ...]:
-        """The names, with one for each vector or timestamp that is among those `given`."""
-        owners: dict[str, str] = {}
-        for name in filter(given.__contains__, self.vectors):
-            owners |= dict.fromkeys(element_names(name, self.vectors[name]), name)
-        for name in filter(given.__contains__, self.timestamps):
-            owners |= dict.fromkeys(self.timestamps[name], name)
-        return (
-            tuple(dict.fromkeys(map(owners.get, self.names, self.names))) if owners else self.names
-        )
+        """Return the names, with a single one for each vector or timestamp that is `given`."""
+        whole_of: dict[str, str] = {}
+        for name, length in self.vectors.items():
+            if name in given:
+                whole_of |= dict.fromkeys(element_names(name, length), name)
+        for name, parts in self.timestamps.items():
+            if name in given:
+                whole_of |= dict.fromkeys(parts, name)
+        if not whole_of:
+            return self.names
+        return tuple(dict.fromkeys(map(whole_of.get, self.names, self.names)))
 
     @cached_property
     def given_names(self) -> tuple[str, ...]:
@@ -113,19 +126,21 @@ class Schema:
     def timestamps(self) -> dict[str, dict[str, TimePart]]:
         """The parts of each timestamp, by its name and then theirs."""
         found: dict[str, dict[str, TimePart]] = {}
-        for name in self.names if self.time_parts else ():
+        if not self.time_parts:
+            return found
+        for name in self.names:
             if part := self.time_parts.get(name):
                 found.setdefault(part.source, {})[name] = part
         return found
 
     @cached_property
     def is_numeric(self) -> bool:
-        """Whether every column is."""
+        """Whether every column is numeric."""
         return set(self.kinds) == {Kind.NUMERIC}
 
     @cached_property
     def missing_numbers(self) -> Array:
-        """(most values of a column, numeric columns): the numbers that mean a gap, or else NaN.
+        """The numbers that mean a gap, with a column for each numeric column, padded with NaN.
 
         A number is also listed as float32 rounds it, since a table may hold it in that type.
         """
@@ -153,13 +168,19 @@ class Schema:
     @cached_property
     def vectors(self) -> dict[str, int]:
         """The length of each vector, by its name."""
-        lengths = {}
-        for start, first in enumerate(self.names if self.named else ()):
-            if first.endswith("[0]") and (name := first[:-3]) not in self.name_set:
-                stop = start + 1
-                while self.names[stop : stop + 1] == (f"{name}[{stop - start}]",):
-                    stop += 1
-                lengths[name] = stop - start
+        lengths: dict[str, int] = {}
+        if not self.named:
+            return lengths
+        for start, first in enumerate(self.names):
+            if not first.endswith("[0]"):
+                continue
+            name = first.removesuffix("[0]")
+            if name in self.name_set:
+                continue
+            stop = start + 1
+            while stop < len(self.names) and self.names[stop] == f"{name}[{stop - start}]":
+                stop += 1
+            lengths[name] = stop - start
         return lengths
 
     @cached_property

@@ -6,25 +6,24 @@ They are found on a random sample of the rows, and change nothing in the model.
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from posteriori.tables.batch import Array, Batch, Labels
-from posteriori.tables.columns.spelling import quoted
+from posteriori.tables.columns.spelling import MAX_NAMED, quoted
 from posteriori.tables.joining import compact, concatenate
-from posteriori.tables.kinds.identifiers import ENOUGH
+from posteriori.tables.kinds.identifiers import MIN_EVIDENCE
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.source import Source
+from posteriori.tables.source import Source, reduce_both
 
 T = TypeVar("T")
 
-_MOST_ROWS = 2000  # They show whatever 1% of the rows have, and are checked in a millisecond or so.
-_MOST_CELLS = 500_000  # A wide table is checked on fewer rows.
-_ROWS_PER_VALUE = 10  # Values with fewer rows than this can each keep to one class by chance.
-_FEWEST_CODES = 3  # One or two cells of 999 may be true values.
-_MOST_NAMED = 5
+_MAX_ROWS = 2000  # They show whatever 1% of the rows have, and are checked in a millisecond or so.
+_MAX_CELLS = 500_000  # A wide table is checked on fewer rows.
+_MIN_ROWS_PER_VALUE = 10  # Values with fewer rows than this can each keep to one class by chance.
+_MIN_CELLS_OF_CODE = 3  # One or two cells of 999 may be true values.
+_SMALLEST_CODE = 99
 _NINES = re.compile(r"-?99+(\.9+)?")
 
 
@@ -48,18 +47,16 @@ class Watched:
         if not self._is_first_pass:
             return self._source.reduce(summarise, combine)
         self._is_first_pass = False
-        result, sample = self._source.reduce(
-            partial(_with_sample, summarise), partial(_with_samples, combine)
-        )
+        result, sample = reduce_both(self._source, (summarise, combine), (_draw, _join_samples))
         for notice in suspicions(self._schema, sample.rows):
             self._note(notice)
-        return cast(T, result)
+        return result
 
 
 def suspicions(schema: Schema, batch: Batch) -> list[str]:
     """Return a notice for each kind of suspect column in these labelled rows."""
     rows = _draw(batch).rows
-    if rows.labels is None or len(rows) < ENOUGH:
+    if rows.labels is None or len(rows) < MIN_EVIDENCE:
         return []
     numbers = np.asarray(rows.numeric, np.float64)
     codes = np.where(rows.categorical.codes < 0, np.nan, rows.categorical.codes)
@@ -69,21 +66,23 @@ def suspicions(schema: Schema, batch: Batch) -> list[str]:
     notices = []
     if copies:
         notices.append(
-            f"{_columns(copies)}: each value goes with just one class, as in a copy of the label. "
-            "Leave out a column that is not known when a prediction is needed."
+            f"{_name_columns(copies)}: each value goes with just one class, as in a copy of the "
+            "label. Leave out a column that is not known when a prediction is needed."
         )
     for label, positions in _absences(cells, rows.labels):
+        columns = _name_columns([names[j] for j in positions])
         notices.append(
-            f"{_columns([names[j] for j in positions])}: always empty in class {quoted(label)}, "
+            f"{columns}: always empty in class {quoted(label)}, "
             "but filled in other rows. Leave out a column that is filled in only once the class "
             "is known."
         )
     for code, positions in _codes_for_gaps(numbers).items():
+        columns = _name_columns([names[j] for j in positions])
         notices.append(
-            f"{_columns([names[j] for j in positions])}: many cells hold {code}, far from the "
+            f"{columns}: many cells hold {code}, far from the "
             f"others. If that means a gap, give missing_values=[{code}] or --missing {code}."
         )
-    return notices[:_MOST_NAMED]
+    return notices[:MAX_NAMED]
 
 
 def _copies_of_label(cells: Array, labels: Array) -> Iterator[int]:
@@ -91,7 +90,7 @@ def _copies_of_label(cells: Array, labels: Array) -> Iterator[int]:
     ordered = np.sort(cells, axis=0)
     n_values = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
     n_filled = (~np.isnan(cells)).sum(axis=0)
-    for j in np.flatnonzero((n_values > 1) & (n_filled >= _ROWS_PER_VALUE * n_values)):
+    for j in np.flatnonzero((n_values > 1) & (n_filled >= _MIN_ROWS_PER_VALUE * n_values)):
         filled = ~np.isnan(cells[:, j])
         values = cells[filled, j]
         classes = labels[filled]
@@ -100,7 +99,7 @@ def _copies_of_label(cells: Array, labels: Array) -> Iterator[int]:
             continue
         outside_largest_class = len(classes) - np.bincount(classes).max()
         n_pairs = len(set(zip(values.tolist(), classes.tolist(), strict=True)))
-        if n_pairs == n_values[j] and outside_largest_class >= _ROWS_PER_VALUE:
+        if n_pairs == n_values[j] and outside_largest_class >= _MIN_ROWS_PER_VALUE:
             yield int(j)
 
 
@@ -110,9 +109,9 @@ def _absences(cells: Array, labels: Labels) -> Iterator[tuple[object, Array]]:
     with_gaps = np.flatnonzero(~filled.all(axis=0))
     filled = filled[:, with_gaps]
     share_filled = filled.mean(axis=0)
-    for k in np.flatnonzero(np.bincount(labels.codes) >= ENOUGH):
+    for k in np.flatnonzero(np.bincount(labels.codes) >= MIN_EVIDENCE):
         own = filled[labels.codes == k]
-        absent = ~own.any(axis=0) & (len(own) * share_filled >= ENOUGH)
+        absent = ~own.any(axis=0) & (len(own) * share_filled >= MIN_EVIDENCE)
         if absent.any():
             yield labels.classes[k], with_gaps[absent]
 
@@ -125,7 +124,9 @@ def _codes_for_gaps(numbers: Array) -> dict[str, list[int]]:
     found: dict[str, list[int]] = {}
     for ends in (np.fmin.reduce(numbers), np.fmax.reduce(numbers)):
         n_at_end = (numbers == ends).sum(axis=0)
-        for j in np.flatnonzero((n_at_end >= _FEWEST_CODES) & (np.abs(ends) >= 99)):
+        for j in np.flatnonzero(
+            (n_at_end >= _MIN_CELLS_OF_CODE) & (np.abs(ends) >= _SMALLEST_CODE)
+        ):
             code = f"{ends[j]:.12g}"
             rest = numbers[~np.isnan(numbers[:, j]) & (numbers[:, j] != ends[j]), j]
             if not _NINES.fullmatch(code) or not len(rest):
@@ -135,34 +136,30 @@ def _codes_for_gaps(numbers: Array) -> dict[str, list[int]]:
     return found
 
 
-def _columns(names: list[str]) -> str:
-    listed = ", ".join(map(quoted, names[:_MOST_NAMED]))
-    if len(names) > _MOST_NAMED:
-        listed += f" and {len(names) - _MOST_NAMED:,} more"
+def _name_columns(names: list[str]) -> str:
+    """Return the start of a notice about these columns."""
+    listed = ", ".join(map(quoted, names[:MAX_NAMED]))
+    if len(names) > MAX_NAMED:
+        listed += f" and {len(names) - MAX_NAMED:,} more"
     return f"Column {listed}" if len(names) == 1 else f"Columns {listed}"
 
 
 def _draw(batch: Batch) -> _Sample:
+    """Return a random sample of a batch, without its text."""
     keys = np.random.default_rng(batch.start).random(len(batch))
-    return _smallest(replace(batch, text=()), keys)
+    return _with_smallest_keys(replace(batch, text=()), keys)
 
 
-def _smallest(batch: Batch, keys: Array) -> _Sample:
+def _with_smallest_keys(batch: Batch, keys: Array) -> _Sample:
     width = batch.numeric.shape[1] + len(batch.categorical.levels)
-    n_rows = min(_MOST_ROWS, _MOST_CELLS // (width + 1))
+    n_rows = min(_MAX_ROWS, _MAX_CELLS // (width + 1))
     if len(batch) <= n_rows:
         return _Sample(batch, keys)
     kept = np.sort(np.argpartition(keys, n_rows)[:n_rows])
     return _Sample(compact(batch.take(kept)), keys[kept])
 
 
-def _with_sample(summarise: Callable[[Batch], T], batch: Batch) -> tuple[T, _Sample]:
-    return summarise(batch), _draw(batch)
-
-
-def _with_samples(
-    combine: Callable[[T, T], T], first: tuple[T, _Sample], second: tuple[T, _Sample]
-) -> tuple[T, _Sample]:
-    rows = concatenate([first[1].rows, second[1].rows])
-    keys = np.concatenate([first[1].keys, second[1].keys])
-    return combine(first[0], second[0]), _smallest(rows, keys)
+def _join_samples(first: _Sample, second: _Sample) -> _Sample:
+    rows = concatenate([first.rows, second.rows])
+    keys = np.concatenate([first.keys, second.keys])
+    return _with_smallest_keys(rows, keys)

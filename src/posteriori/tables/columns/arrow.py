@@ -1,4 +1,4 @@
-"""Between Arrow and NumPy through buffers.
+"""Converting between Arrow and NumPy through their buffers.
 
 PyArrow's own conversions import pandas when it is installed, which takes longer than a whole run
 on a small file.
@@ -13,9 +13,13 @@ import pyarrow as pa
 
 from posteriori.tables.batch import Array
 
+# The positions of an Arrow array's buffers: which cells are not null, and the values.
+_VALIDITY = 0
+_VALUES = 1
+
 
 def whole(column: Any) -> Any:
-    """The column as one contiguous Arrow array."""
+    """Return the column as one contiguous Arrow array."""
     if not isinstance(column, pa.ChunkedArray):
         return column
     if column.num_chunks == 1:
@@ -24,16 +28,10 @@ def whole(column: Any) -> Any:
 
 
 def plain(column: Any) -> Any:
-    """The column in a type that Arrow's functions accept. JSON keeps its own, to be told by it."""
+    """Return the column in a type that Arrow's functions accept."""
     kind = column.type
     if isinstance(kind, pa.BaseExtensionType):
-        if kind.extension_name == "arrow.json":
-            return column
-        storage = whole(column).storage
-        if kind.extension_name == "arrow.uuid":
-            cells = storage.to_pylist()
-            return from_strings(str(UUID(bytes=cell)) if cell else "" for cell in cells)
-        return storage.cast(pa.bool_()) if kind.extension_name == "arrow.bool8" else plain(storage)
+        return _plain_extension(column)
     if pa.types.is_string_view(kind):
         return column.cast(pa.large_string())
     if pa.types.is_binary_view(kind):
@@ -45,8 +43,20 @@ def plain(column: Any) -> Any:
     return column
 
 
+def _plain_extension(column: Any) -> Any:
+    name = column.type.extension_name
+    if name == "arrow.json":  # It keeps its type, by which it is later known to be nested.
+        return column
+    storage = whole(column).storage
+    if name == "arrow.uuid":
+        return from_strings(str(UUID(bytes=cell)) if cell else "" for cell in storage.to_pylist())
+    if name == "arrow.bool8":
+        return storage.cast(pa.bool_())
+    return plain(storage)
+
+
 def list_length(column: Any) -> int:
-    """The length that the lists in a column of numeric lists all have; else 0."""
+    """Return the length that all the lists in a column of numeric lists have, or else 0."""
     kind = column.type
     if not pa.types.is_nested(kind) or not hasattr(kind, "value_type"):
         return 0
@@ -59,13 +69,13 @@ def list_length(column: Any) -> int:
 
 
 def to_matrix(column: Any, length: int) -> Array:
-    """Lists of this length as rows, with NaN for nulls; a view when there are none."""
+    """Return lists of this length as rows, with NaN for nulls. Without nulls, it is a view."""
     array = whole(column)
     present = to_numpy(array.flatten()).reshape(-1, length)
     if not array.null_count:
         return present
     matrix = np.full((len(array), length), np.nan)
-    matrix[_bits(array, 0)] = present
+    matrix[_bits(array, _VALIDITY)] = present
     return matrix
 
 
@@ -81,22 +91,25 @@ def is_string(column: Any) -> bool:
 
 
 def to_numpy(column: Any, missing: float = np.nan) -> Array:
-    """Numbers or truth values, with `missing` for nulls; a view when there are none."""
+    """Return numbers or truth values, with `missing` for nulls. Without nulls, it is a view."""
     array = whole(column)
     if pa.types.is_decimal(array.type):
         array = array.cast(pa.float64())
     if pa.types.is_boolean(array.type):
-        values = _bits(array, 1)
+        values = _bits(array, _VALUES)
     else:
+        # Arrow's names for integers, int and uint, begin with NumPy's letters for them.
         letter = "f" if pa.types.is_floating(array.type) else str(array.type)[0]
         dtype = np.dtype(f"{letter}{array.type.byte_width}")
-        data = array.buffers()[1] or b""
+        data = array.buffers()[_VALUES] or b""
         values = np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)
-    return np.where(_bits(array, 0), values, missing) if array.null_count else values
+    if array.null_count:
+        return np.where(_bits(array, _VALIDITY), values, missing)
+    return values
 
 
 def from_numpy(values: Array, valid: Array | None = None) -> Any:
-    """A 1-D array as an Arrow array, null wherever `valid` is false."""
+    """Return a 1-D array as an Arrow array, null wherever `valid` is false."""
     if valid is None and values.dtype.kind == "O":
         valid = np.array([value is not None for value in values], dtype=bool)
     mask = None if valid is None else _packed(valid)
@@ -108,6 +121,7 @@ def from_numpy(values: Array, valid: Array | None = None) -> Any:
 
 
 def from_strings(texts: Iterable[str], mask: Any = None) -> Any:
+    """Return an Arrow array of these texts. `mask` is its validity buffer."""
     encoded = [text.encode(errors="replace") for text in texts]
     ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [mask, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
@@ -115,17 +129,35 @@ def from_strings(texts: Iterable[str], mask: Any = None) -> Any:
 
 
 def from_fixed_width(values: Array) -> Any:
-    """Each element's bytes as one opaque value, which is enough to find equal ones."""
+    """Return each element's bytes as one opaque value, which is enough to find equal ones."""
     data = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
     kind = pa.uint64() if values.itemsize == 8 else pa.binary(values.itemsize)
     return pa.Array.from_buffers(kind, len(values), [None, data])
 
 
+def from_codes(codes: Array, levels: Iterable[str]) -> Any:
+    """Return an Arrow array of a categorical type, which is null where the code is -1."""
+    indices = from_numpy(codes.astype(np.int32), valid=codes >= 0)
+    return pa.DictionaryArray.from_arrays(indices, from_strings(levels))
+
+
+def take_or_null(values: Any, positions: Array) -> Any:
+    """Return the Arrow values at these positions, and null where the position is -1."""
+    return values.take(from_numpy(positions, valid=positions >= 0))
+
+
+def null_unless(column: Any, valid: Array) -> Any:
+    """Return the column with null wherever `valid` is false."""
+    return column.take(from_numpy(np.arange(len(column)), valid))
+
+
 def _packed(flags: Array) -> Any:
+    """Return flags as an Arrow buffer, which has eight to a byte."""
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def _bits(array: Any, buffer: int) -> Array:
-    skipped, start = divmod(array.offset, 8)
-    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[skipped:]
+    """Return the flags in one of an array's buffers."""
+    whole_bytes, start = divmod(array.offset, 8)
+    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[whole_bytes:]
     return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)

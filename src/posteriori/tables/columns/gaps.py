@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from posteriori.tables.batch import Array, Numbers
+from posteriori.tables.batch import Array
 from posteriori.tables.columns.factors import relevel
 from posteriori.tables.columns.lookalikes import plain_spelling
 from posteriori.tables.columns.spelling import PLAIN
-from posteriori.tables.schema import MissingValue, Schema
+from posteriori.tables.schema import MissingValue
 
 
 def as_missing_value(value: Any) -> MissingValue:
@@ -35,31 +35,3 @@ def blank_levels(
     gaps = set(map(as_missing_value, missing_values))
     kept = [None if as_missing_value(level) in gaps else level for level in levels.tolist()]
     return relevel(codes, kept)
-
-
-def blank_numbers(numbers: Numbers, schema: Schema) -> Numbers:
-    """Return the numeric columns of the schema, with NaN for the numbers that mean a gap."""
-    if not schema.missing_values or not len(schema.missing_numbers):
-        return numbers
-    return _Blanked(numbers, schema.missing_numbers)
-
-
-class _Blanked:
-    """`Numbers` that are blanked a block at a time, so that a large table is never copied."""
-
-    def __init__(self, numbers: Numbers, missing_numbers: Array) -> None:
-        self._numbers = numbers
-        self._missing_numbers = missing_numbers
-        self.shape = numbers.shape
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: Any) -> "_Blanked":
-        return _Blanked(self._numbers[rows], self._missing_numbers)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        block = np.array(np.asarray(self._numbers), np.float64)
-        for numbers in self._missing_numbers:
-            block[block == numbers] = np.nan
-        return np.asarray(block, dtype)

@@ -30,18 +30,19 @@ def read_ranks(
 
     Spellings match as those of categories do. A number that is no grade is a rank already.
     """
-    listed = Categories(np.arange(len(levels))[:, None], (levels,))
-    places = _known(grades).recoded(listed).codes[:, 0]
-    ranks = np.append(np.where(places >= 0, places, np.nan), np.nan)
-    for at in np.flatnonzero(places >= len(grades)):
-        number = PLAIN.read(str(levels[at]))
-        ranks[at] = np.nan if number is None else number
-        if number is None and (codes == at).any():
+    each_level_once = Categories(np.arange(len(levels))[:, None], (levels,))
+    places = _known(grades).recoded(each_level_once).codes[:, 0]
+    ranks = np.where(places >= 0, places, np.nan)
+    # Levels that are no grades were given the places after those of the grades.
+    for code in np.flatnonzero(places >= len(grades)):
+        number = PLAIN.read(str(levels[code]))
+        ranks[code] = np.nan if number is None else number
+        if number is None and (codes == code).any():
             note(
-                f"Column {quoted(name)}: {quoted(levels[at])} is none of its ordered categories, "
+                f"Column {quoted(name)}: {quoted(levels[code])} is none of its ordered categories, "
                 "and counts as missing."
             )
-    return ranks[codes]
+    return np.append(ranks, np.nan)[codes]  # The last entry serves the code -1.
 
 
 @lru_cache(maxsize=256)

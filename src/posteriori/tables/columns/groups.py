@@ -14,7 +14,7 @@ _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0+)?")
 
 
 def group_keys(column: Any, name: str = "groups") -> Array:
-    """An int64 for each row that depends only on its value, in any batch, file or process.
+    """Return an int64 for each row that depends only on its value, in any batch or process.
 
     7, 7.0 and "7" are one group. A missing value raises `CellError`.
     """
@@ -27,8 +27,12 @@ def group_keys(column: Any, name: str = "groups") -> Array:
 
 
 def _key(value: Any) -> int:
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-    if (whole := _WHOLE.fullmatch(text)) and -(2**63) <= int(whole[1]) < 2**63:
+    """Return a whole number itself if it fits in an int64, and otherwise a hash of its text."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = str(value).strip()
+    whole = _WHOLE.fullmatch(text)
+    if whole and -(2**63) <= int(whole[1]) < 2**63:
         return int(whole[1])
     digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)

@@ -6,25 +6,26 @@ from collections.abc import Container, Iterable, Mapping
 from typing import Any
 from unicodedata import normalize
 
-_ENDING = re.compile(r"(?<=[^.])\.+$")
+_FINAL_STOPS = re.compile(r"(?<=[^.])\.+$")
 _WHOLE = re.compile(r"([-+]?\d+)\.0+")
 _TRUTH = re.compile("(?i:true|false)")
 _TRUTH_OR_WHOLE = re.compile(rf"{_TRUTH.pattern}|-?\d+(\.0+)?")
 
 
 def fold(name: str) -> str:
-    """Without regard to letter case, spacing and Unicode's variant forms."""
+    """Return a name without regard to letter case, spacing and Unicode's variant forms."""
     return " ".join(normalize("NFKC", name).split()).casefold()
 
 
 def plain_spelling(text: str) -> str:
-    """Folded, and without a final stop or the .0 of a whole number. 1.10 is still not 1.1."""
-    text = _ENDING.sub("", fold(text))
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    """Return a text folded, and less a final stop or the .0 of a whole number. 1.10 stays 1.10."""
+    text = _FINAL_STOPS.sub("", fold(text))
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
 
 
 def alike(values: Iterable[Any]) -> list[list[str]]:
-    """The groups of texts that differ only in spelling, sorted.
+    """Return the groups of texts that differ only in spelling, sorted.
 
     >>> alike(["1", "1.0", "1.1", "1.10", "a", "A."])
     [['1', '1.0'], ['A.', 'a']]
@@ -51,16 +52,18 @@ def usual_spellings(
     """
     forms: dict[str, str] = {}
     strays: dict[str, str] = {}
+    one_value = _TRUTH if is_label else _TRUTH_OR_WHOLE
     for group in alike(counts):
         usual = max(group, key=lambda text: (text in known, counts[text]))
         others = [text for text in group if text != usual]
-        new = dict.fromkeys((text for text in others if text not in known), usual)
-        if all(map((_TRUTH if is_label else _TRUTH_OR_WHOLE).fullmatch, group)):
-            forms |= new
+        to_usual = {text: usual for text in others if text not in known}
+        if all(map(one_value.fullmatch, group)):
+            forms |= to_usual
         # Where two spellings are common, spelling evidently matters, and a rare third one stays.
         elif not as_typed and all(_is_rare(counts[text], counts[usual]) for text in others):
-            strays |= new
-    if len(counts) - len(forms) - len(strays) < 2:
+            strays |= to_usual
+    n_values_left = len(counts) - len(forms) - len(strays)
+    if n_values_left < 2:
         return forms, {}
     return forms, strays
 

@@ -2,15 +2,21 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-# In any letter case. The last set could be real categories, so it counts only among numbers.
+# These three sets match in any letter case. The first is what a spreadsheet shows for a fault.
 ERRORS = frozenset(
     {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 )
 MISSING = ERRORS | {"", "na", "n/a", "<na>", "nan", "null", "\\n", "?"}
+# The further ones could be real categories, so they mean a gap only among numbers.
 MISSING_NUMBER = MISSING | {"none", "missing", "nat", "n.a.", "-", "--", ".", "\u2013", "\u2014"}
+
+MAX_NAMED = 5  # Of the columns or findings of one kind in a message. More would not be read.
+_MAX_QUOTED_CHARACTERS = 60  # So that a message stays on a line or two.
+_SECONDS_IN_A_DAY = 86_400
 _VARIANTS = str.maketrans("\u2212\uff0d\uff0b\uff0e", "--+.")  # The minus sign, and full widths.
 _BOUND = re.compile(r"(?P<sign>[<≤>≥])=?(?P<limit>.+)")
 _DURATION = re.compile(
@@ -30,7 +36,7 @@ class Notation:
     grouped: bool = False
 
     def read(self, text: str) -> float | None:
-        """The number in a cell: NaN if it is missing, None if it is not a number."""
+        """Return the number in a cell: NaN if it is missing, None if it is not a number."""
         text = text.strip().lower()
         if text in MISSING_NUMBER:
             return math.nan
@@ -40,7 +46,7 @@ class Notation:
         return float(text.translate(self._to_python))
 
     def read_limit(self, text: str) -> float | None:
-        """The number that stands for a value beyond a detection limit, or None for other text.
+        """Return the number that stands for a value beyond a detection limit, or else None.
 
         >>> [PLAIN.read_limit(text) for text in ("<0.5", "n.d.", "> 90", "low")]
         [0.25, 0.0, 90.0, None]
@@ -49,15 +55,23 @@ class Notation:
         if _UNDETECTED.fullmatch(text):
             return 0.0
         bound = _BOUND.fullmatch(text)
-        limit = self.read(bound["limit"]) if bound else None
-        if bound is None or limit is None or not math.isfinite(limit):
+        if bound is None:
             return None
-        return limit / 2 if bound["sign"] in "<≤" and limit > 0 else limit
+        limit = self.read(bound["limit"])
+        if limit is None or not math.isfinite(limit):
+            return None
+        if bound["sign"] in "<≤" and limit > 0:
+            return limit / 2  # The middle of the range from 0, in which the true value lies.
+        return limit
 
     @cached_property
     def _separators(self) -> str:
-        other = "," if self.decimal == "." else "."
-        return " '\u2019\u00a0\u202f" + (other if self.grouped else "")
+        """The characters that may group thousands."""
+        spaces_and_apostrophes = " '\u2019\u00a0\u202f"
+        if not self.grouped:
+            return spaces_and_apostrophes
+        other_mark = "," if self.decimal == "." else "."
+        return spaces_and_apostrophes + other_mark
 
     @cached_property
     def _to_python(self) -> dict[int, int | None]:
@@ -78,7 +92,9 @@ class CellError(ValueError):
 
     def __init__(self, column: str, row: int, problem: str) -> None:
         super().__init__(column, row, problem)
-        self.column, self.row, self.problem = column, row, problem
+        self.column = column
+        self.row = row
+        self.problem = problem
 
     def __str__(self) -> str:
         return f"Column {self.column!r}, row {self.row} (counting from 0): {self.problem}"
@@ -89,16 +105,18 @@ class NumberError(CellError):
 
     def __init__(self, column: str, row: int, cell: str) -> None:
         self.cell = cell
-        self.other_mark = any(Notation(mark, True).read(cell) is not None for mark in ".,")
-        mend = "Correct the cell, drop the column or, if it means a gap, list it in missing_values."
+        self.other_mark = any(Notation(mark, grouped=True).read(cell) is not None for mark in ".,")
+        advice = (
+            "Correct the cell, drop the column or, if it means a gap, list it in missing_values."
+        )
         if self.other_mark:
-            mend = "Write it with a decimal point and no thousands separator."
-        super().__init__(column, row, f"{quoted(cell)} is not a number. {mend}")
+            advice = "Write it with a decimal point and no thousands separator."
+        super().__init__(column, row, f"{quoted(cell)} is not a number. {advice}")
         self.args = column, row, cell  # For pickling.
 
 
 def read_duration(text: str) -> float | None:
-    """The seconds in a duration or since midnight, or None for other text.
+    """Return the seconds in a duration or since midnight, or None for other text.
 
     >>> [read_duration(text) for text in ("18:50", "1:00:02.5", "2 days 00:00:00", "2:30 PM")]
     [1130.0, 3602.5, 172800.0, 52200.0]
@@ -107,14 +125,35 @@ def read_duration(text: str) -> float | None:
     if found is None:
         return None
     fields = [float(field) for field in found["clock"].replace(",", ".").split(":")]
-    if found["half"]:
-        fields[0] = fields[0] % 12 + (12 if found["half"] == "p" else 0)
-        fields += [0] * (3 - len(fields))
+    if found["half"]:  # A.m. or p.m., so the first field is hours, and the seconds may be absent.
+        fields[0] %= 12
+        if found["half"] == "p":
+            fields[0] += 12
+        if len(fields) == 2:
+            fields.append(0)
     seconds: float = sum(field * 60**power for power, field in enumerate(reversed(fields)))
-    return 86_400 * float(found["days"] or 0) + (-seconds if found["sign"] == "-" else seconds)
+    if found["sign"] == "-":
+        seconds = -seconds
+    return _SECONDS_IN_A_DAY * float(found["days"] or 0) + seconds
+
+
+def infinite_cell(column: str, row: int) -> CellError:
+    return CellError(column, row, "the value is infinite (inf). Correct or empty the cell.")
 
 
 def quoted(value: object) -> str:
-    """A user's text for a message: short, on one line, with control characters escaped."""
+    """Return a user's text for a message: short, on one line, with control characters escaped."""
     text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    if len(text) > _MAX_QUOTED_CHARACTERS:
+        text = text[: _MAX_QUOTED_CHARACTERS - 3] + "..."
+    return repr(text)
+
+
+def first_few(values: Sequence[object], count: int = MAX_NAMED) -> str:
+    """Return the first few values, quoted, for a message.
+
+    >>> first_few("abc", 2)
+    "'a', 'b', ..."
+    """
+    listed = ", ".join(map(quoted, values[:count]))
+    return f"{listed}, ..." if len(values) > count else listed

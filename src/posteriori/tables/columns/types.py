@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from posteriori.tables.batch import Array
-from posteriori.tables.columns.factors import Coded
+from posteriori.tables.columns.factors import Coded, is_missing
 
 # The types of cell that NumPy turns into the right float.
 REAL_TYPES = frozenset(
@@ -14,7 +14,7 @@ REAL_TYPES = frozenset(
 
 
 def type_name(column: Any) -> str:
-    """NumPy's or Arrow's name for the column's type."""
+    """Return NumPy's or Arrow's name for the column's type."""
     if isinstance(column, Coded):
         return "dictionary"
     if isinstance(column, np.ndarray):
@@ -23,7 +23,7 @@ def type_name(column: Any) -> str:
 
 
 def holds_numbers(column: Any) -> bool:
-    """Whether the column's type is a numeric one."""
+    """Return whether the column's type is a numeric one."""
     if isinstance(column, np.ndarray):
         return column.dtype.kind in "iuf"
     if isinstance(column, Coded):
@@ -34,7 +34,7 @@ def holds_numbers(column: Any) -> bool:
 
 
 def as_array(column: Any) -> Array:
-    """A column of numbers in NumPy, with NaN for nulls."""
+    """Return a column of numbers in NumPy, with NaN for nulls."""
     if isinstance(column, np.ndarray):
         return column
     from posteriori.tables.columns import arrow
@@ -43,8 +43,14 @@ def as_array(column: Any) -> Array:
 
 
 def take(column: Any, rows: Array) -> Any:
+    """Return the cells at these positions."""
     if isinstance(column, np.ndarray | Coded):
         return column[rows]
     from posteriori.tables.columns import arrow
 
     return arrow.plain(column).take(arrow.from_numpy(rows))
+
+
+def first_cell(column: Array) -> Any:
+    """Return the first object that is not missing, or None."""
+    return next((cell for cell in column if not is_missing(cell)), None)

@@ -8,12 +8,13 @@ import numpy as np
 from posteriori.tables.batch import Array
 from posteriori.tables.columns.factors import Coded, is_missing
 from posteriori.tables.columns.spelling import CellError, quoted
+from posteriori.tables.columns.types import first_cell
 
 _SEQUENCES = (list, tuple, np.ndarray)
 
 
 def vector_length(column: Any) -> int:
-    """The length of the cells, if all that are not missing are numeric vectors of it; else 0."""
+    """Return the length of the cells, if all are missing or numeric vectors of it, or else 0."""
     if isinstance(column, Coded):
         return 0
     if not isinstance(column, np.ndarray):
@@ -24,23 +25,27 @@ def vector_length(column: Any) -> int:
         return int(column.shape[1])
     if column.dtype.kind != "O" or not isinstance(first_cell(column), _SEQUENCES):
         return 0
-    cells = [cell for cell in column if not is_missing(cell)]
-    lengths = {_length(cell) for cell in cells}
+    lengths = {_length(cell) for cell in column if not is_missing(cell)}
     return lengths.pop() if len(lengths) == 1 else 0
 
 
 def read_vectors(column: Any, name: str, length: int) -> Array:
-    """(rows, length), a view where the cells lie side by side. A missing cell gives NaNs."""
-    if not isinstance(column, np.ndarray | Coded):
+    """Return the cells as (rows, length), as a view if possible. A missing one gives NaNs."""
+    if isinstance(column, np.ndarray):
+        if column.shape[1:] == (length,):
+            return column
+        cells = column
+    elif isinstance(column, Coded):
+        cells = np.asarray(column)
+    else:
         from posteriori.tables.columns import arrow
 
-        if arrow.list_length(column := arrow.plain(column)) == length:
+        column = arrow.plain(column)
+        if arrow.list_length(column) == length:
             return arrow.to_matrix(column, length)
-        column = column.to_pylist()
-    elif isinstance(column, np.ndarray) and column.shape[1:] == (length,):
-        return column
-    matrix = np.full((len(column), length), np.nan)
-    for row, cell in enumerate(np.asarray(column) if isinstance(column, Coded) else column):
+        cells = column.to_pylist()
+    matrix = np.full((len(cells), length), np.nan)
+    for row, cell in enumerate(cells):
         if _length(cell) == length:
             matrix[row] = cell
         elif not is_missing(cell):
@@ -48,12 +53,8 @@ def read_vectors(column: Any, name: str, length: int) -> Array:
     return matrix
 
 
-def first_cell(column: Array) -> Any:
-    """The first object that is not missing, or None."""
-    return next((cell for cell in column if not is_missing(cell)), None)
-
-
 def _length(cell: Any) -> int:
+    """Return the length of a cell that is a vector of numbers, or else 0."""
     if isinstance(cell, _SEQUENCES):
         with suppress(ValueError):  # Raised for ragged lists.
             array = np.asarray(cell)

@@ -1,4 +1,4 @@
-"""Whatever a user gives as X, as a table."""
+"""Wrapping whatever a user gives as X in a `Table`, without copying its cells."""
 
 import sys
 from typing import Any
@@ -19,7 +19,10 @@ class Texts(Table):
 
 
 def as_table(X: Any, schema: Schema | None = None, *, lone_text: bool = True) -> Table:
-    """Records are put in the order of the `schema`. `lone_text` allows `Texts`."""
+    """Return X as a table of at least one row and one column.
+
+    Records are put in the order of the `schema`. `lone_text` allows `Texts`.
+    """
     table = as_records(X, schema) if is_records(X) else _wrap(X, lone_text)
     shape = table.shape
     if len(shape) != 2:
@@ -33,7 +36,8 @@ def as_table(X: Any, schema: Schema | None = None, *, lone_text: bool = True) ->
         raise ValueError(
             f"Found array with 0 {lacking}(s) (shape={shape}) while a minimum of 1 is required."
         )
-    check_columns(shape[1], MAX_SPARSE_COLUMNS if isinstance(table, SparseTable) else MAX_COLUMNS)
+    limit = MAX_SPARSE_COLUMNS if isinstance(table, SparseTable) else MAX_COLUMNS
+    check_columns(shape[1], limit)
     return table
 
 
@@ -43,15 +47,9 @@ def _wrap(X: Any, lone_text: bool) -> Table:
     if not isinstance(X, np.ndarray | list | tuple):
         if frame := as_frame(X):
             return frame
-        sparse = sys.modules.get("scipy.sparse")
+        sparse = sys.modules.get("scipy.sparse")  # If it is not loaded, X is not sparse.
         if sparse and sparse.issparse(X):
-            if X.dtype.kind == "c":
-                raise ValueError(COMPLEX)
-            matrix = X.tocsr() if X.ndim == 2 else X
-            if X.ndim == 2 and not matrix.has_canonical_format:
-                matrix = matrix.copy()
-                matrix.sum_duplicates()
-            return SparseTable(matrix)
+            return SparseTable(_as_csr(X))
     array = as_ndarray(X)
     if array.ndim == 1 and array.dtype.kind in "OUT":
         if length := vector_length(array):
@@ -59,3 +57,27 @@ def _wrap(X: Any, lone_text: bool) -> Table:
         if lone_text and all(isinstance(cell, str | bytes) or is_missing(cell) for cell in array):
             return Texts(array[:, None])
     return Table(array)
+
+
+def _as_csr(matrix: Any) -> Any:
+    """Return a sparse matrix by rows, with each cell stored once."""
+    if matrix.dtype.kind == "c":
+        raise ValueError(COMPLEX)
+    if matrix.ndim != 2:  # `as_table` refuses it.
+        return matrix
+    matrix = matrix.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def is_plain_array(X: Any) -> bool:
+    """Return whether X is a numeric array that needs no wrapping and breaks no rule."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype.kind in "fiu"
+        and X.size > 0
+        and X.shape[1] <= MAX_COLUMNS
+    )

@@ -28,7 +28,7 @@ class Unpacked(Expanded):
     def __init__(self, table: Table, lengths: Mapping[str, int]) -> None:
         assert table.header is not None
         check_columns(table.shape[1] + sum(lengths.values()) - len(lengths))
-        self.matrices: dict[range, Array] = {}  # By their positions here.
+        self.matrices: dict[range, Array] = {}  # Each vector, by the positions of its elements.
         header: list[str] = []
         columns: list[Any] = []
         for position, name in enumerate(table.header):
@@ -50,9 +50,11 @@ def with_parts(
     header: list[str] = []
     columns: list[Any] = []
     for position, name in enumerate(names):
-        found = {name: position}
         if name in schema.timestamps:
-            found = part_columns(table.column(position), schema.timestamps[name], note)
-        header += found.keys()
-        columns += found.values()
+            parts = part_columns(table.column(position), schema.timestamps[name], note)
+            header += parts.keys()
+            columns += parts.values()
+        else:
+            header.append(name)
+            columns.append(position)
     return Expanded(table, header, columns)

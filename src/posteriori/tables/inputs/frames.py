@@ -13,7 +13,7 @@ from posteriori.tables.inputs.table import ColumnTable, Table
 
 
 class PandasTable(ColumnTable):
-    """Read directly: NumPy-backed columns are then views, and object columns may mix types."""
+    """A pandas frame, read directly so that NumPy columns are views and objects may mix types."""
 
     def __init__(self, frame: Any) -> None:
         # pandas does not promise this method, but making a Series of each column takes far longer.
@@ -25,7 +25,8 @@ class PandasTable(ColumnTable):
     def block(self) -> Any:
         if not all(type(column) is np.ndarray for column in self.data):
             return None
-        first, last = self.data[0], self.data[-1]
+        first = self.data[0]
+        last = self.data[-1]
         if first.dtype.kind not in "iuf" or first.dtype != last.dtype:
             return None
         # Converting one row shows whether converting the frame would be a view.
@@ -46,9 +47,11 @@ class PolarsTable(ColumnTable):
         self._frame = frame
 
     def block(self) -> Any:
+        types = set(self._frame.dtypes)
+        if len(types) != 1 or not _is_primitive(types.pop()):
+            return None
         with suppress(RuntimeError):  # Raised unless the columns lie side by side.
-            if len(types := set(self._frame.dtypes)) == 1 and _is_primitive(types.pop()):
-                return Table(self._frame.to_numpy(allow_copy=False)).block()
+            return Table(self._frame.to_numpy(allow_copy=False)).block()
         return None
 
     def rows(self) -> Sequence[Sequence[Any]]:
@@ -70,7 +73,7 @@ class ArrowTable(ColumnTable):
 
 
 def as_frame(X: Any) -> Table | None:
-    """X as a table, if it is a data frame of any library that Narwhals knows."""
+    """Return X as a table if it is a frame of any library that Narwhals knows, or else None."""
     kind: Any = type(X)
     library = _library(kind)
     if library == "pandas":
@@ -91,7 +94,7 @@ def as_frame(X: Any) -> Table | None:
 
 
 def as_column(values: Any) -> Any:
-    """A series or a sequence as a column."""
+    """Return a series or a sequence as a column."""
     kind: Any = type(values)
     library = _library(kind)
     if library == "pandas" and hasattr(kind, "dtype"):
@@ -104,7 +107,7 @@ def as_column(values: Any) -> Any:
 
 
 def as_ndarray(values: Any) -> Array:
-    """Any array-like in NumPy. Text stays in objects, and masked cells become missing."""
+    """Return any array-like in NumPy. Text stays in objects, and masked cells become missing."""
     if isinstance(values, list | tuple) and values and isinstance(values[0], str):
         return np.array(values, dtype=object)
     try:
@@ -115,26 +118,36 @@ def as_ndarray(values: Any) -> Array:
         raise ValueError(COMPLEX)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         return np.array(values, dtype=object)  # NumPy would spell out the numbers and NaNs.
-    if hasattr(type(values), "filled") and np.ma.is_masked(values):
+    may_be_masked = hasattr(type(values), "filled")  # Asked first, as numpy.ma is slow to load.
+    if may_be_masked and np.ma.is_masked(values):
         gap: Any = np.nan if array.dtype.kind in "biuf" else None
         return np.where(np.ma.getmaskarray(values), gap, array)
     return array
 
 
 def _from_pandas(array: Any) -> Any:
+    """Return the values of a pandas column as a NumPy array, an Arrow array or `Coded`."""
     if type(array) is np.ndarray:
-        return as_ndarray(array) if array.dtype.kind == "c" else array
+        if array.dtype.kind == "c":
+            raise ValueError(COMPLEX)
+        return array
     dtype = array.dtype
     if dtype.name == "category":
         return Coded(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
-    if not any(hasattr(dtype, name) for name in ("fields", "fill_value")) and not (
-        type(dtype).__name__.startswith(("Numpy", "Period", "Interval"))
-    ):
+    if _suits_arrow(dtype):
         import pyarrow as pa
 
         with suppress(pa.ArrowException):
             return _from_arrow(pa.array(array))
     return as_ndarray(array)
+
+
+def _suits_arrow(dtype: Any) -> bool:
+    """Return whether a pandas type, such as nullable integers, is best read through Arrow."""
+    is_numpy = hasattr(dtype, "fields")
+    is_sparse = hasattr(dtype, "fill_value")
+    is_read_as_objects = type(dtype).__name__.startswith(("Numpy", "Period", "Interval"))
+    return not (is_numpy or is_sparse or is_read_as_objects)
 
 
 def _from_polars(series: Any) -> Any:
@@ -153,12 +166,12 @@ def _from_arrow(column: Any) -> Any:
 
 
 def _is_primitive(dtype: Any) -> bool:
-    """Whether a Polars type is a number that NumPy has too."""
+    """Return whether a Polars type is a number that NumPy has too."""
     return bool(dtype.is_float() or (dtype.is_integer() and "128" not in type(dtype).__name__))
 
 
 @lru_cache(maxsize=64)
 def _library(kind: type) -> str:
-    """The frame library that a class, or a class it extends, comes from."""
+    """Return the frame library that a class, or a class that it extends, comes from, or ""."""
     homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
     return next((name for name in ("pandas", "polars", "pyarrow") if name in homes), "")

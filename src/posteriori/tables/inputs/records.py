@@ -26,17 +26,20 @@ class Records(ColumnTable):
     def rows(self) -> Sequence[Sequence[Any]]:
         return [list(map(record.get, self.data)) for record in self._records]
 
-    def _convert(self, column: Any) -> Array:
-        cells = [record.get(column) for record in self._records]
+    def _convert(self, key: Any) -> Array:
+        cells = [record.get(key) for record in self._records]
         types = set(map(type, cells))
         if float in types and types <= REAL_TYPES:
             return np.array(cells, np.float64)
-        if types == {int} and (numbers := np.array(cells)).dtype.kind in "iu":
-            return numbers
+        if types == {int}:
+            numbers = np.array(cells)
+            if numbers.dtype.kind in "iu":  # Else some are too large for NumPy's integers.
+                return numbers
         return np.fromiter(cells, object, len(cells))
 
 
 def is_records(X: Any) -> bool:
+    """Return whether X is a dict or a list of dicts."""
     if isinstance(X, list | tuple):
         return bool(X) and isinstance(X[0], Mapping)
     # A sparse matrix in the DOK format is a dict too.
@@ -44,7 +47,7 @@ def is_records(X: Any) -> bool:
 
 
 def as_records(X: Any, schema: Schema | None) -> Records:
-    """A dict or a list of dicts, under the schema's columns, or else under all their keys."""
+    """Return a dict or a list of dicts under the schema's columns, or else under all their keys."""
     records = X if isinstance(X, list | tuple) else [X]
     if schema and type(X) is dict and X.keys() <= schema.name_set:
         return Records(records, schema.names)
@@ -56,6 +59,7 @@ def as_records(X: Any, schema: Schema | None) -> Records:
             )
     keys = dict.fromkeys(chain.from_iterable(records))
     if not all(isinstance(key, str) for key in keys):
+        # To a model that was fitted on an array, the key 0 is the column x0.
         prefix = "x" if schema and not schema.named else ""
         spelled = {key: key if isinstance(key, str) else f"{prefix}{key}" for key in keys}
         records = [{spelled[key]: cell for key, cell in record.items()} for record in records]
@@ -68,7 +72,10 @@ def as_records(X: Any, schema: Schema | None) -> Records:
 
 
 def _check_keys(keys: Mapping[str, None], names: Sequence[str], schema: Schema) -> None:
-    """Spare keys are skipped and absent ones are missing, but the two together suggest a slip."""
+    """Refuse records with no key of the model, and warn of what may be a misspelt key.
+
+    Spare keys are skipped and absent ones are missing, but the two together suggest a slip.
+    """
     spare = [key for key in keys if key not in schema.keys]
     if not spare:
         return
@@ -78,7 +85,8 @@ def _check_keys(keys: Mapping[str, None], names: Sequence[str], schema: Schema) 
             f"such as {quoted(names[0])}."
         )
     unused = schema.names_of(Kind.IGNORED)
-    if absent := [name for name in names if name not in keys and name not in unused]:
+    absent = [name for name in names if name not in keys and name not in unused]
+    if absent:
         warnings.warn(
             f"The key {quoted(spare[0])} is no column of the model, and is skipped. "
             f"The column {quoted(absent[0])} has no key, and counts as missing.",

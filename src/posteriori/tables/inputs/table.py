@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from posteriori.tables.kinds.census import Census, take_census
+from posteriori.tables.columns.census import Census, take_census
 from posteriori.tables.numbers import Sparse
 
 
@@ -20,14 +20,15 @@ class Table:
         return self.data[:, position]
 
     def census(self, position: int) -> Census:
+        """Return the counts of a column's values. A Dask preview gives the whole table's."""
         return take_census(self.column(position))
 
     def block(self) -> Any:
-        """Every column as `Numbers`, if that takes no copy; else None."""
+        """Return all the columns as `Numbers` if that takes no copy, or else None."""
         return self.data if self.data.dtype.kind in "biuf" else None
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
-        """The cells as Python objects, where that is the quickest way to read a few rows."""
+        """Return the cells as Python objects if that is the quickest way to a few rows, or None."""
         return self.data.tolist() if self.data.dtype.kind in "OU" else None
 
 
@@ -43,7 +44,9 @@ class ColumnTable(Table):
     """Separate columns. Subclasses convert each one when it is first asked for."""
 
     def __init__(self, header: Sequence[Any] | None, n_rows: int, columns: Sequence[Any]) -> None:
-        self.header, self.shape, self.data = header, (n_rows, len(columns)), columns
+        self.header = header
+        self.shape = (n_rows, len(columns))
+        self.data = columns
         self._converted: dict[int, Any] = {}
 
     def column(self, position: int) -> Any:

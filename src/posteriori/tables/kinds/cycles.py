@@ -15,16 +15,16 @@ from posteriori.tables.batch import Array, Batch, Labels
 from posteriori.tables.columns.times import PARTS
 from posteriori.tables.source import Source
 
-_SEVERAL = 3  # One sitting can straddle the end of a cycle, and so touch two.
-_FEWEST_ROWS = 10  # A smaller class may keep to two cycles by chance, and has no say.
+_MIN_CYCLES = 3  # One sitting can straddle the end of a cycle, and so touch two.
+_MIN_CLASS_ROWS = 10  # A smaller class may keep to two cycles by chance, and has no say.
 
 
 @dataclass
 class Coverage:
     """What the rows show of one timestamp.
 
-    That is the rows of each class, the first few cycles of each part and class, and the places,
-    such as the hours of the day, that each part has taken.
+    `n_rows` counts the rows of each class. `cycles` has the first few cycles, such as weeks, for
+    each part and class. `places` has the values, such as weekdays, that each part has taken.
     """
 
     n_rows: Counter[Any] = field(default_factory=Counter)
@@ -35,7 +35,7 @@ class Coverage:
         total = Coverage(self.n_rows + other.n_rows)
         for each in (self, other):
             for key, cycles in each.cycles.items():
-                total.cycles[key] = set(sorted(total.cycles[key] | cycles)[:_SEVERAL])
+                total.cycles[key] = set(sorted(total.cycles[key] | cycles)[:_MIN_CYCLES])
             for part, places in each.places.items():
                 total.places[part] |= places
         return total
@@ -45,9 +45,14 @@ class Coverage:
         return [part for part in PARTS if len(self.places[part]) > 1 and self._recurs(part)]
 
     def _recurs(self, part: str) -> bool:
-        by_class = {label: self.cycles[part, label] for label in self.n_rows}
-        large = [by_class[label] for label, n_rows in self.n_rows.items() if n_rows >= _FEWEST_ROWS]
-        return all(len(cycles) >= _SEVERAL for cycles in [set().union(*by_class.values()), *large])
+        """Return whether the whole table, and each class that is not tiny, spans several cycles."""
+        all_cycles: set[int] = set()
+        for label, n_rows in self.n_rows.items():
+            cycles = self.cycles[part, label]
+            if n_rows >= _MIN_CLASS_ROWS and len(cycles) < _MIN_CYCLES:
+                return False
+            all_cycles |= cycles
+        return len(all_cycles) >= _MIN_CYCLES
 
 
 def find_coverage(rows: Source) -> list[Coverage]:
@@ -61,14 +66,16 @@ def _cover_columns(batch: Batch) -> list[Coverage]:
 
 
 def _cover(hours: Array, labels: Labels) -> Coverage:
+    """Return the coverage of one column of hours from 1970."""
     coverage = Coverage()
     known = ~np.isnan(hours)
     for k, label in enumerate(labels.classes.tolist()):
-        own = hours[known & (labels.codes == k)].astype(np.int64)
-        coverage.n_rows[label] = len(own)
+        class_hours = hours[known & (labels.codes == k)].astype(np.int64)
+        coverage.n_rows[label] = len(class_hours)
+        distinct_hours = np.unique(class_hours)
         for name, part in PARTS.items():
-            cycles, places = part.split(np.unique(own))
-            coverage.cycles[name, label] = set(np.unique(cycles)[:_SEVERAL].tolist())
+            cycles, places = part.split(distinct_hours)
+            coverage.cycles[name, label] = set(np.unique(cycles)[:_MIN_CYCLES].tolist())
             coverage.places[name] |= set(np.unique(places).tolist())
     return coverage
 

@@ -40,7 +40,10 @@ def declared_gaps(names: Sequence[str], missing_values: Any) -> dict[str, tuple[
     if not isinstance(missing_values, Mapping):
         values = _checked(missing_values)
         return dict.fromkeys(names, values) if values else {}
-    by_name = {names[find_column(c, names)]: _checked(v) for c, v in missing_values.items()}
+    by_name = {
+        names[find_column(column, names)]: _checked(values)
+        for column, values in missing_values.items()
+    }
     return {name: values for name, values in by_name.items() if values}
 
 
@@ -50,7 +53,8 @@ def _checked(given: Any) -> tuple[MissingValue, ...]:
     for value in _listed(given):
         if value is None or (isinstance(value, Real) and math.isnan(value)):
             continue
-        if not isinstance(value, str) and not (isinstance(value, Real) and math.isfinite(value)):
+        is_finite_number = isinstance(value, Real) and math.isfinite(value)
+        if not is_finite_number and not isinstance(value, str):
             raise ValueError(
                 f"missing_values takes finite numbers and texts, such as [-999], not {value!r}."
             )
@@ -59,6 +63,9 @@ def _checked(given: Any) -> tuple[MissingValue, ...]:
 
 
 def _listed(given: Any) -> list[Any]:
+    """Return None, one value or several as a list."""
     if given is None:
         return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [given]

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 
+from posteriori.tables.columns.census import Census
 from posteriori.tables.columns.spelling import Notation, read_duration
-from posteriori.tables.kinds.census import Census
-from posteriori.tables.kinds.identifiers import ENOUGH
+from posteriori.tables.kinds.identifiers import MIN_EVIDENCE
 
 # One typo among five cells still leaves a measurement. Codes that are often plain digits, such as
 # the Titanic's tickets at 75%, stay under it.
-_MOSTLY = 0.8
+_MIN_SHARE_OF_QUANTITIES = 0.8
 
 # A number in a notation that is not read: with a currency, a unit, brackets or the other mark.
 _SIGN = r"[$£¥\u20a0-\u20c0]"
@@ -29,18 +29,25 @@ def are_measurements(numbers: Census, words: Census, notation: Notation) -> bool
     repeat are codes, however, as in 0, 1, 2 and "3 or more".
     """
     with_units = _with_units(words)
-    with_units |= {text: False for text in words if read_duration(text) is not None}
-    quantities = numbers + Counter({text: words[text] for text in with_units})
-    has_fractions = any(number % 1 for number in numbers) or any(with_units.values())
-    are_few_and_repeat = len(quantities) < ENOUGH and 2 * len(quantities) <= quantities.total()
-    if not quantities or (are_few_and_repeat and not has_fractions):
+    durations = [text for text in words if read_duration(text) is not None]
+    quantities = numbers + Counter({text: words[text] for text in [*with_units, *durations]})
+    if not quantities:
         return False
+    has_fractions = any(number % 1 for number in numbers) or any(with_units.values())
+    are_few_and_repeat = (
+        len(quantities) < MIN_EVIDENCE and 2 * len(quantities) <= quantities.total()
+    )
+    if are_few_and_repeat and not has_fractions:
+        return False
+    # Values such as <0.5 count only now, since alone they might be bands such as <18 and >65.
     for text, count in words.items():
         if notation.read_limit(text) is not None:
             quantities[text] = count
     share_of_cells = quantities.total() / (numbers.total() + words.total())
+    if share_of_cells >= _MIN_SHARE_OF_QUANTITIES:
+        return True
     share_of_values = len(quantities) / (len(numbers) + len(words))
-    return share_of_cells >= _MOSTLY or (share_of_values >= _MOSTLY and len(quantities) >= ENOUGH)
+    return share_of_values >= _MIN_SHARE_OF_QUANTITIES and len(quantities) >= MIN_EVIDENCE
 
 
 def _with_units(words: Census) -> dict[str, bool]:

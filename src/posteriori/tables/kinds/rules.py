@@ -1,4 +1,4 @@
-"""Deciding how each column is modelled. Arrays, frames, files and Dask share these rules.
+"""The rules that give a column its kind, from its name, its type and its values.
 
 `judge_start` gives the verdicts that a column's type or any few of its cells can prove. All others
 come from `judge_census`, so no kind depends on the order of the rows.
@@ -11,18 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from posteriori.tables.columns.dates import are_dates, are_whole_dates, day_orders
+from posteriori.tables.batch import Array
+from posteriori.tables.columns.census import Census, take_census
 from posteriori.tables.columns.factors import Coded
 from posteriori.tables.columns.gaps import as_missing_value
 from posteriori.tables.columns.grades import ordered_levels
 from posteriori.tables.columns.spelling import PLAIN, Notation
-from posteriori.tables.columns.types import REAL_TYPES, as_array, holds_numbers, type_name
-from posteriori.tables.columns.vectors import first_cell
+from posteriori.tables.columns.types import (
+    REAL_TYPES,
+    as_array,
+    first_cell,
+    holds_numbers,
+    type_name,
+)
 from posteriori.tables.columns.words import rough_length
-from posteriori.tables.kinds.census import Census, take_census
+from posteriori.tables.kinds.dates import are_dates, judge_dates
 from posteriori.tables.kinds.identifiers import (
-    ENOUGH,
-    EXACT_FLOATS,
+    MAX_EXACT_FLOAT,
+    MIN_EVIDENCE,
     are_row_numbers,
     names_a_code,
     names_an_index,
@@ -31,21 +37,20 @@ from posteriori.tables.kinds.quantities import are_measurements
 from posteriori.tables.kinds.verdicts import (
     CATEGORICAL,
     DATES,
-    DAY_IN_DOUBT,
     EMPTY,
     IDENTIFIER,
     NESTED,
     NUMERIC,
-    PARTIAL_DATES,
     TEXT,
     Verdict,
 )
 from posteriori.tables.schema import MissingValue
 
 START_CELLS = 2000  # Enough to show a tie among whole numbers that range over a million.
-_NEARLY_ALL = 0.9  # Leaves room for namesakes among names.
-_PROSE_WORDS = 2.5  # On average. People's names have two words, and titles three or more.
-_MOST_PHRASES = 200  # A form offers no more answers than this, so more are free text.
+_MIN_DISTINCT_SHARE = 0.9  # Of an identifier's cells. It leaves room for namesakes among names.
+_MIN_PROSE_WORDS = 2.5  # On average. People's names have two words, and titles three or more.
+_MAX_SET_PHRASES = 200  # A form offers no more answers than this, so more are free text.
+_NESTED_TYPES = ("month_day", "list", "large_list", "fixed_size_list", "struct", "map", "extension")
 _CONTAINERS = (list, tuple, set, dict, np.ndarray)
 
 
@@ -63,28 +68,38 @@ def judge_start(
 
         column = arrow.plain(column)
     if holds_numbers(column):
-        return NUMERIC if name is None or _starts_measured(column, name, missing_values) else None
+        if name is None or _starts_measured(column, name, missing_values):
+            return NUMERIC
+        return None
     dtype = type_name(column)
     if dtype.startswith("bool"):
         return CATEGORICAL
     if dtype.startswith("dictionary"):
-        return None if name and names_a_code(name) else _judge_levels(ordered_levels(column))
+        if name and names_a_code(name):  # It may be an identifier, which only a census shows.
+            return None
+        return _judge_levels(ordered_levels(column))
     if dtype.startswith(("date", "timestamp")):
         return DATES
     if dtype.startswith(("time", "duration")):
         return NUMERIC
-    if dtype.startswith(
-        ("month_day", "list", "large_list", "fixed_size_list", "struct", "map", "extension")
-    ):
+    if dtype.startswith(_NESTED_TYPES):
         return NESTED
     if dtype == "object_":
-        first = first_cell(column)
-        if name and isinstance(first, _CONTAINERS):
-            return NESTED
-        if isinstance(first, timedelta | time | np.timedelta64):
-            return NUMERIC
-        if isinstance(first, float) and REAL_TYPES.issuperset(map(type, column)):
-            return judge_start(column[:START_CELLS].astype(float), name, missing_values)
+        return _judge_objects(column, name, missing_values)
+    return None
+
+
+def _judge_objects(
+    column: Array, name: str | None, missing_values: Collection[MissingValue]
+) -> Verdict | None:
+    """Return the kind of a column of Python objects if their type proves it, and otherwise None."""
+    first = first_cell(column)
+    if name and isinstance(first, _CONTAINERS):
+        return NESTED
+    if isinstance(first, timedelta | time | np.timedelta64):
+        return NUMERIC
+    if isinstance(first, float) and REAL_TYPES.issuperset(map(type, column)):
+        return judge_start(column[:START_CELLS].astype(float), name, missing_values)
     return None
 
 
@@ -102,38 +117,49 @@ def judge_census(
         return CATEGORICAL
     numbers, words = _numbers_and_words(census, notation, missing_values)
     if not numbers and not words:
-        return NUMERIC if name is None and not census else EMPTY
-    if not words and (name is None or any(number % 1 for number in numbers)):
-        return NUMERIC
-
-    n_cells = numbers.total() + words.total()
-    n_values = len(numbers) + len(words)
-    seldom_repeats = n_values >= _NEARLY_ALL * n_cells
-    is_index = name is not None and names_an_index(name)
+        if name is None and not census:  # An array never loses a column.
+            return NUMERIC
+        return EMPTY
+    if not words:
+        return _judge_numbers(numbers, name)
+    if are_dates(numbers, words):
+        return judge_dates(words)
     is_code = name is not None and names_a_code(name)
-    if not words and not is_code:
-        return IDENTIFIER if is_index or are_row_numbers(numbers, n_cells) else NUMERIC
-    if are_dates(words, numbers.total()):
-        return _judge_dates(words)
     if not is_code and are_measurements(numbers, words, notation):
         return NUMERIC
-    n_words = numbers.total() + sum(rough_length(text) * count for text, count in words.items())
-    if n_words >= _PROSE_WORDS * n_cells and n_values > min(n_cells / 2, _MOST_PHRASES):
+    if _is_prose(numbers, words):
         return TEXT
-    if seldom_repeats and n_cells >= (2 if is_code or is_index else ENOUGH):
-        return IDENTIFIER
-    if not words and are_row_numbers(numbers, n_cells):  # Long ones, which floats ran together.
+    if _is_identifier(numbers, words, name):
         return IDENTIFIER
     return CATEGORICAL
 
 
-def _judge_dates(words: Census) -> Verdict:
-    if not are_whole_dates(words):
-        return PARTIAL_DATES
-    orders = day_orders(words)
-    if orders is None:
-        return DATES
-    return DATES._replace(day_first=orders.pop()) if len(orders) == 1 else DAY_IN_DOUBT
+def _judge_numbers(numbers: Census, name: str | None) -> Verdict:
+    """Return the kind of a column that holds nothing but numbers."""
+    if name is None or any(number % 1 for number in numbers):
+        return NUMERIC
+    counts_up = are_row_numbers(numbers, numbers.total())
+    if names_a_code(name):
+        return IDENTIFIER if counts_up or _is_identifier(numbers, Counter(), name) else CATEGORICAL
+    return IDENTIFIER if counts_up or names_an_index(name) else NUMERIC
+
+
+def _is_prose(numbers: Census, words: Census) -> bool:
+    """Return whether the cells have several words each, and are no short list of set phrases."""
+    n_cells = numbers.total() + words.total()
+    n_values = len(numbers) + len(words)
+    n_words = numbers.total() + sum(rough_length(text) * count for text, count in words.items())
+    are_varied = n_values > n_cells / 2 or n_values > _MAX_SET_PHRASES
+    return are_varied and n_words >= _MIN_PROSE_WORDS * n_cells
+
+
+def _is_identifier(numbers: Census, words: Census, name: str | None) -> bool:
+    """Return whether nearly all the cells differ, and there are enough of them to tell."""
+    n_cells = numbers.total() + words.total()
+    n_values = len(numbers) + len(words)
+    name_says_so = name is not None and (names_a_code(name) or names_an_index(name))
+    min_cells = 2 if name_says_so else MIN_EVIDENCE
+    return n_cells >= min_cells and n_values >= _MIN_DISTINCT_SHARE * n_cells
 
 
 def _judge_levels(ordered: list[Any] | None) -> Verdict:
@@ -142,7 +168,8 @@ def _judge_levels(ordered: list[Any] | None) -> Verdict:
         return CATEGORICAL
     grades = tuple(map(str, ordered))
     numbers = [number for number in map(PLAIN.read, grades) if number is not None]
-    if len(numbers) == len(grades) and sorted(numbers) in (numbers, numbers[::-1]):
+    are_in_order = sorted(numbers) in (numbers, numbers[::-1])
+    if len(numbers) == len(grades) and are_in_order:  # They serve as they are, without ranks.
         return NUMERIC
     return NUMERIC._replace(grades=grades)
 
@@ -152,13 +179,15 @@ def _starts_measured(column: Any, name: str, missing_values: Collection[MissingV
     values = as_array(column[:START_CELLS])
     values = values[np.isfinite(values)]
     if missing_values:
-        values = values[~np.isin(values, [v for v in missing_values if not isinstance(v, str)])]
+        gaps = [value for value in missing_values if not isinstance(value, str)]
+        values = values[~np.isin(values, gaps)]
     if values.dtype.kind == "f" and (values != np.floor(values)).any():
         return True
     if not len(values) or names_a_code(name) or names_an_index(name):
         return False
     ordered = np.sort(values)
-    return abs(float(ordered[0])) < EXACT_FLOATS and bool((ordered[1:] == ordered[:-1]).any())
+    has_tie = bool((ordered[1:] == ordered[:-1]).any())
+    return has_tie and abs(float(ordered[0])) < MAX_EXACT_FLOAT
 
 
 def _numbers_and_words(

@@ -1,12 +1,15 @@
-"""The choices about columns that need the labels: which codes are subjects, and which parts of a
-timestamp count. The rows are read for this only if the table has such columns."""
+"""The two choices about columns that need the labels.
+
+One is which codes name subjects, and the other is which parts of a timestamp count. The rows are
+read for this only if the table has such columns.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from posteriori.tables.columns.times import ABSOLUTE, PARTS
 from posteriori.tables.kinds.cycles import find_coverage
-from posteriori.tables.kinds.identifiers import ENOUGH, names_a_code
+from posteriori.tables.kinds.identifiers import MIN_EVIDENCE, names_a_code
 from posteriori.tables.kinds.subjects import find_subjects
 from posteriori.tables.kinds.verdicts import IDENTIFIER, SUBJECT, check_something_is_left
 from posteriori.tables.schema import Kind, Schema
@@ -23,25 +26,28 @@ def screened(schema: Schema, read: Read, is_stream: bool = False) -> Schema:
     The first few rows of a stream cannot show those, so its timestamps keep their first parts.
     """
     schema = without_subjects(schema, read)
-    if schema.timestamps:
-        in_hours = _with_parts(schema, dict.fromkeys(schema.timestamps, (ABSOLUTE,)))
-        found = find_coverage(read(_only(in_hours, in_hours.time_parts)))
-        parts = {
-            name: coverage.recurring_parts()
-            for name, coverage in zip(schema.timestamps, found, strict=True)
-            if not is_stream or coverage.n_rows.total() >= ENOUGH
-        }
-        schema = _with_parts(schema, parts)
-        check_something_is_left(schema)
+    if not schema.timestamps:
+        return schema
+    in_hours = _with_parts(schema, dict.fromkeys(schema.timestamps, (ABSOLUTE,)))
+    rows = read(_only(in_hours, in_hours.time_parts))
+    parts = {
+        name: coverage.recurring_parts()
+        for name, coverage in zip(schema.timestamps, find_coverage(rows), strict=True)
+        if not is_stream or coverage.n_rows.total() >= MIN_EVIDENCE
+    }
+    schema = _with_parts(schema, parts)
+    check_something_is_left(schema)
     return schema
 
 
 def without_subjects(schema: Schema, read: Read) -> Schema:
     """Return the schema less the codes that each have just one label."""
-    candidates = schema.names_of(Kind.CATEGORICAL) if schema.named else ()
-    codes = [name for name in candidates if names_a_code(name)]
+    if not schema.named:
+        return schema
     codes = [
-        name for name in codes if name not in schema.declared and name not in schema.time_parts
+        name
+        for name in schema.names_of(Kind.CATEGORICAL)
+        if names_a_code(name) and name not in schema.declared and name not in schema.time_parts
     ]
     if not codes:
         return schema
@@ -55,7 +61,9 @@ def without_subjects(schema: Schema, read: Read) -> Schema:
 def as_grouped(schema: Schema) -> Schema:
     """Return the schema for rows that come with groups, whose subjects need no such advice."""
     subjects = [name for name, reason in schema.reasons.items() if reason == SUBJECT.reason]
-    return schema.leaving_out(dict.fromkeys(subjects, IDENTIFIER.reason)) if subjects else schema
+    if not subjects:
+        return schema
+    return schema.leaving_out(dict.fromkeys(subjects, IDENTIFIER.reason))
 
 
 def _only(schema: Schema, names: Collection[str]) -> Schema:
@@ -71,7 +79,7 @@ def _with_parts(schema: Schema, parts: Mapping[str, Sequence[str]]) -> Schema:
     kinds = {}
     reasons = dict(schema.reasons)
     time_parts = {
-        name: each for name, each in schema.time_parts.items() if each.source not in parts
+        name: time for name, time in schema.time_parts.items() if time.source not in parts
     }
     for name in schema.packed(parts):
         if name not in parts:
@@ -83,7 +91,7 @@ def _with_parts(schema: Schema, parts: Mapping[str, Sequence[str]]) -> Schema:
             template = next(iter(schema.timestamps[name].values()))
             for part in parts[name]:
                 time = template._replace(part=part)
-                kinds[time.name] = PARTS[part].kind if part in PARTS else Kind.NUMERIC
+                kinds[time.name] = Kind.NUMERIC if part == ABSOLUTE else PARTS[part].kind
                 time_parts[time.name] = time
     return replace(
         schema,

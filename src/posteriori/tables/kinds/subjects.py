@@ -17,12 +17,16 @@ CodeLabels = dict[Any, Any] | None
 
 def find_subjects(rows: Source) -> list[bool]:
     """Return whether each categorical column of these labelled rows names subjects."""
-    return list(map(_are_subjects, rows.reduce(_label_codes, _join_columns)))
+    by_column = rows.reduce(_label_codes, _join_columns)
+    return [_are_subjects(labels) for labels in by_column]
 
 
 def _are_subjects(labels: CodeLabels) -> bool:
     """Return whether each code has one label, and the codes are no mere names of the classes."""
-    return labels is not None and 1 < len(set(labels.values())) < len(labels)
+    if labels is None:
+        return False
+    n_classes = len(set(labels.values()))
+    return 1 < n_classes < len(labels)
 
 
 def _label_codes(batch: Batch) -> list[CodeLabels]:
@@ -32,6 +36,7 @@ def _label_codes(batch: Batch) -> list[CodeLabels]:
 
 
 def _label_column(codes: Array, levels: Array, labels: Labels) -> CodeLabels:
+    """Return the label of each code that is in use, or None if some code has two."""
     filled = codes >= 0
     last_label = np.full(len(levels), -1)
     last_label[codes[filled]] = labels.codes[filled]

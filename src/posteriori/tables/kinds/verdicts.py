@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
-from posteriori.tables.columns.spelling import quoted
+from posteriori.tables.columns.spelling import MAX_NAMED, quoted
 from posteriori.tables.columns.times import FIRST_PARTS, PARTS
 from posteriori.tables.schema import Kind, MissingValue, Schema, TimePart
 
@@ -56,7 +56,8 @@ def build_schema(
     grades = {}
     time_parts = {}
     for name, verdict in zip(names, starmap(Verdict, verdicts), strict=True):
-        if named and verdict.reason == DATES.reason and not _has_parts_beside(name, names):
+        is_timestamp = named and verdict.reason == DATES.reason
+        if is_timestamp and not _has_parts_beside(name, names):
             for part in FIRST_PARTS:
                 column = TimePart(name, part, verdict.day_first, missing_values.get(name, ()))
                 kinds[column.name] = PARTS[part].kind
@@ -86,9 +87,10 @@ def _has_parts_beside(name: str, names: Sequence[str]) -> bool:
 
 
 def check_something_is_left(schema: Schema) -> None:
+    """Raise `ValueError` if every column is left out."""
     if len(schema.reasons) == len(schema.names):
-        first_few = list(schema.reasons.items())[:5]
-        listed = "".join(f" {quoted(name)}: {why}." for name, why in first_few)
+        left_out = list(schema.reasons.items())[:MAX_NAMED]
+        listed = "".join(f" {quoted(name)}: {why}." for name, why in left_out)
         raise ValueError(
             f"No column is left to learn from.{listed} To use a column that was left out, "
             "declare it numeric, categorical or text."

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
+from posteriori.tables.columns.census import Census, add_censuses, take_census
 from posteriori.tables.inputs import as_table
 from posteriori.tables.inputs.table import ColumnTable, Table
 from posteriori.tables.kinds import START_CELLS, judge_start
-from posteriori.tables.kinds.census import Census, add_censuses, take_census
 from posteriori.tables.names import column_names
 from posteriori.training.distributed.partitions import Partitions, blank_row, is_array
 from posteriori.training.distributed.tree import as_tree, task

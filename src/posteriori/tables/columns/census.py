@@ -11,36 +11,36 @@ from zlib import crc32
 
 import numpy as np
 
-from posteriori.tables.columns.factors import factorise
+from posteriori.tables.columns.factors import count_levels, factorise
 
 Census: TypeAlias = Counter[Any]
 
-# Of numbers, and as many again of texts. A share among this many is known to about 1%.
-_MOST_VALUES = 10_000
+# A census keeps this many numbers and this many texts. A share among them is known to about 1%.
+_MAX_VALUES = 10_000
 
 
 def take_census(column: Any) -> Census:
     """Return the counts of a column's numbers or texts. Missing cells are not counted."""
     codes, values = factorise(column)
-    counts = np.bincount(codes[codes >= 0], minlength=len(values))
+    counts = count_levels(codes, len(values))
     kept = np.flatnonzero(counts)
-    if len(kept) > _MOST_VALUES:
+    if len(kept) > _MAX_VALUES:
         present = values[kept]
         is_text = isinstance(present[0], str)
         priorities = np.fromiter(map(_hash, present), np.int64) if is_text else present
-        kept = kept[np.argpartition(priorities, _MOST_VALUES)[:_MOST_VALUES]]
+        kept = kept[np.argpartition(priorities, _MAX_VALUES)[:_MAX_VALUES]]
     return Counter(dict(zip(values[kept].tolist(), counts[kept].tolist(), strict=True)))
 
 
 def add_censuses(first: Census, second: Census) -> Census:
     """Return the census of two parts of a column together."""
     total = first + second
-    if len(total) <= _MOST_VALUES:
+    if len(total) <= _MAX_VALUES:
         return total
     # The smallest numbers are neighbours, and so show whether a column counts up.
     numbers = sorted(value for value in total if not isinstance(value, str))
     texts = sorted((value for value in total if isinstance(value, str)), key=_hash)
-    kept = numbers[:_MOST_VALUES] + texts[:_MOST_VALUES]
+    kept = numbers[:_MAX_VALUES] + texts[:_MAX_VALUES]
     return Counter({value: total[value] for value in kept})
 
 
