@@ -105,7 +105,7 @@ def test_results_print_as_tables_and_become_frames():
     X, y = pd.DataFrame(X, columns=["a\x1b[2J", "b", "c"]), np.array(["=x", "y\n"])[y]
     model, found = LDA().fit(X, y), evaluate(LDA(), X, y, cv="loo")
     for result, shape in (
-        (found, (8, 4)),
+        (found, (9, 4)),
         (found.thresholds, (14, 14)),
         (posteriori.importance(model, X, y), (3, 5)),
         (posteriori.separability(X, y), (1, 6)),

@@ -22,6 +22,33 @@ def test_predict_matches_columns_by_name_and_keeps_row_order(shell, trees, monke
     same(found["typicality"], model.typicality(trees[ABC]))
 
 
+def test_class_typicality_gets_a_column_for_each_class(shell, trees):
+    found = shell.table("predict trees.bayes trees.csv --class-typicality --min-typicality 0.1")
+    names = ["typicality_ash", "typicality_elm", "typicality_oak"]
+    assert list(found) == ["prediction", *SHARES, "typicality", *names, "status"]
+    same(found[names], load("trees.bayes").class_typicality(trees[ABC]))
+    MultinomialNB().fit(abs(trees[ABC]), trees["kind"]).save("counts.bayes")
+    assert "no typicality" in shell.error("predict counts.bayes trees.csv --class-typicality")
+
+
+def test_top_gives_the_likeliest_classes_in_order(shell, trees):
+    found = shell.table("predict trees.bayes trees.csv --top 2 --class-typicality")
+    ranked = ["class_1", "p_1", "class_2", "p_2"]
+    assert list(found) == ["prediction", *ranked, "typicality", "typicality_1", "typicality_2"]
+    model, rows = load("trees.bayes"), np.arange(90)[:, None]
+    order = np.argsort(-model.predict_proba(trees[ABC]))[:, :2]
+    assert (found[["class_1", "class_2"]] == model.classes_[order]).all(axis=None)
+    same(found[["p_1", "p_2"]], model.predict_proba(trees[ABC])[rows, order])
+    same(found[["typicality_1", "typicality_2"]], model.class_typicality(trees[ABC])[rows, order])
+    assert list(shell.table("predict trees.bayes trees.csv --top 9"))[-2] == "p_3"
+
+
+def test_estimated_priors_come_with_a_warning_if_the_classes_have_changed(shell, trees):
+    assert "Warning" not in shell("predict trees.bayes trees.csv --estimate-priors").stderr
+    trees.assign(a=trees.a + 6).to_csv("new.csv", index=False)
+    assert "may be far off" in shell("predict trees.bayes new.csv --estimate-priors").stderr
+
+
 def test_a_kept_column_never_replaces_a_result(shell, trees):
     trees.assign(prediction="old", input_prediction="older").to_csv("new.csv", index=False)
     shell("predict trees.bayes new.csv --keep prediction,input_prediction -o out.parquet")

@@ -16,6 +16,7 @@ METHODS = [
     "predict_log_proba",
     "predict_joint_log_proba",
     "typicality",
+    "class_typicality",
     "decision_function",
     "mahalanobis",
     "transform",
@@ -41,7 +42,7 @@ def scene(pixels):
 
 @pytest.mark.parametrize(
     ("kind", "method"),
-    [(LDA, method) for method in METHODS] + [(BayesClassifier, method) for method in METHODS[:4]],
+    [(LDA, method) for method in METHODS] + [(BayesClassifier, method) for method in METHODS[:5]],
 )
 def test_every_method_answers_in_the_images_shape(kind, method):
     apply, pixels = getattr(kind().fit(X, NAMES[y]), method), cube()

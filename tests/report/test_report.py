@@ -14,7 +14,16 @@ from typer.testing import CliRunner
 from posteriori.cli.app import app
 from tests.support import table
 
-SECTIONS = ["verdict", "models", "figures", "classes", "columns", "problems", "suspects"]
+SECTIONS = [
+    "verdict",
+    "models",
+    "figures",
+    "classes",
+    "columns",
+    "problems",
+    "suspects",
+    "atypical",
+]
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
 )
@@ -79,6 +88,24 @@ def test_a_planted_label_is_found_by_its_row_in_the_file(report, monkeypatch, mo
     assert str(frame.a[planted]) in section(page, "suspects")
     assert "left out 2 rows" in section(page, "problems")
     assert ("random sample" in section(page, "verdict")) == (most_rows == 400)
+
+
+@pytest.mark.parametrize("words", [(), ("--model", "qda", "--loo")])
+def test_rows_unlike_their_own_class_are_listed(report, words):
+    frame = trees((150, 150, 1))
+    stray, mislabelled = frame.index[frame.kind == "oak"][:2]
+    frame.loc[stray, ["a", "b"]] = 40, -40
+    frame.loc[mislabelled, "kind"] = "elm"
+    text = section(report(frame, *words), "atypical")
+    assert re.search(rf" {stray + 1} oak (< )?0.00\d no class ", text)
+    assert re.search(rf" {mislabelled + 1} elm (< )?0.00\d oak 0\.", text)
+    assert not re.search(r"\d ash (< )?0", text)
+
+
+def test_a_model_that_calls_ordinary_rows_novel_is_told_on(report):
+    X = np.random.default_rng(0).standard_t(2, size=(1500, 6))
+    frame = pd.DataFrame(X).add_prefix("x").assign(kind=list("ab") * 750)
+    assert "too many ordinary rows" in section(report(frame, "--model", "lda"), "atypical")
 
 
 def test_problems_are_named(report):

@@ -29,6 +29,7 @@ _DETAIL_KEYS = (
     "sensitivity_interval",
     "specificity",
     "specificity_interval",
+    "atypical_share",
 )
 
 
@@ -63,6 +64,10 @@ class Evaluation(Measures):
         The position of each prediction's row in X, and of its two classes in `classes`.
     log_posterior : ndarray of shape (predictions, classes)
         None past 33 million cells with over 32 classes. AUC and average precision are then NaN.
+    class_typicality : ndarray of shape (predictions, classes)
+        Each row's p-value for each class, from the model that did not see it. With `cv="loo"`
+        this is the jackknifed membership table. It is None for models of counts, for the models
+        of `comparison`, where `log_posterior` is, and where it would take over 1,000 refits.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """The figures that measure a set of predictions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from posteriori.tables.batch import Array
 
 # The least log-probability that counts, so that one impossible row cannot make a mean infinite.
 LOG_FLOOR = float(np.log(np.finfo(float).eps))
+ATYPICAL = 0.01  # The usual threshold of typicality, under which a row is called novel.
 _CALIBRATION_BINS = 10  # The usual number, of equal width.
 _THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -53,6 +55,9 @@ class Measures:
     log_posterior: Array | None = None
     # The same under priors that all folds share, if it differs. Curves rank rows across folds.
     comparable_log_posterior: Array | None = None
+    # `class_typicality`, or else a function that works it out when it is first wanted.
+    typicality_table: Array | Callable[[], Array | None] | None = None
+    in_play: Array  # (classes,): whether a model gave each a prior above 0.
     costs: Array | None  # (true, predicted)
     frequencies: Array | None  # What a prediction counts as in `confusion`, if not 1.
     case: int  # The position of the positive class.
@@ -306,6 +311,24 @@ class Measures:
         if len(self.classes) == 2:
             return self._binned(self._risks, self.truth == self.case)
         return self._binned(self.confidence, self.favourite == self.truth)
+
+    @cached_property
+    def class_typicality(self) -> Array | None:
+        table = self.typicality_table
+        return table() if callable(table) else table
+
+    @property
+    def typicality(self) -> Array | None:
+        """(predictions,): the largest `class_typicality` among classes whose prior is not 0."""
+        if self.class_typicality is None:
+            return None
+        return self.class_typicality[:, self.in_play].max(axis=1)
+
+    @property
+    def atypical_share(self) -> float:
+        """The share of rows with a `typicality` under 0.01: about 1% or less if the model fits."""
+        typicality = self.typicality
+        return np.nan if typicality is None else self.design.mean(typicality < ATYPICAL)
 
     def mistakes(self, most: int = 10) -> list[tuple[Any, Any, Any]]:
         """The commonest mistakes.

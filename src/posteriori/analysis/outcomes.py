@@ -23,6 +23,7 @@ class Outcomes:
     """The arrays that `Measures` takes. Predictions must arrive in the order of `truth`.
 
     `priors` replace those of each model. `ranking_priors` do so only for ranking rows.
+    Typicality costs more than the posteriors do, so it is gathered only on request.
     """
 
     def __init__(
@@ -31,11 +32,14 @@ class Outcomes:
         truth: Array,
         priors: Array | None = None,
         ranking_priors: Array | None = None,
+        with_typicality: bool = False,
     ) -> None:
         self._classes = classes
         self._truth = np.array(truth, np.int64)
         self._priors = priors
         self._ranking_priors = ranking_priors
+        self._with_typicality = with_typicality and self._keeps_all_classes
+        self._in_play = np.zeros(len(classes), bool)
         self._span = _SPAN_CELLS // len(classes) + 1
         self._n_recorded = 0
         self._parts: dict[str, list[Array]] = defaultdict(list)
@@ -57,6 +61,11 @@ class Outcomes:
             if self._ranking_priors is not None and self._keeps_all_classes:
                 logs = prediction.log_posteriors(_with_priors(model, self._ranking_priors), rows)
                 self._parts["comparable_log_posterior"].append(logs)
+            if self._with_typicality and prediction.has_typicality(model):
+                p_values = np.zeros((len(rows), len(self._classes)))
+                positions = locate(self._classes, model.classes)
+                p_values[:, positions] = prediction.class_typicality(model, rows)
+                self._parts["typicality_table"].append(p_values)
 
     def add_posteriors(self, model: Model, posteriors: Array) -> None:
         """Record (rows, classes) posteriors, to be decided on by the model's costs."""
@@ -68,7 +77,7 @@ class Outcomes:
     def arrays(self, order: Array | slice = slice(None)) -> dict[str, Any]:
         """Return the arrays by name, with the predictions in this order."""
         joined = {name: np.concatenate(parts)[order] for name, parts in self._parts.items()}
-        return joined | {"truth": self._truth[order]}
+        return joined | {"truth": self._truth[order], "in_play": self._in_play}
 
     @property
     def _keeps_all_classes(self) -> bool:
@@ -83,6 +92,7 @@ class Outcomes:
         self._n_recorded += n_rows
 
         positions = locate(self._classes, model.classes)
+        self._in_play[positions] |= model.in_play
         logs = np.full((n_rows, len(self._classes)), -np.inf)
         logs[:, positions] = model_logs
         posteriors = np.exp(logs)

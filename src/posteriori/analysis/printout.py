@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from posteriori.analysis.measures import Measures
+from posteriori.analysis.measures import ATYPICAL, Measures
 from posteriori.analysis.tabular import Table
 from posteriori.analysis.wording import amount, count, percent, plain, table
 from posteriori.model.blocks.base import counted
@@ -24,6 +24,7 @@ _FORMATS: dict[str, tuple[str, Callable[[float], str]]] = {
     "log_loss": ("log loss", "{:.4f}".format),
     "brier": ("Brier score", "{:.4f}".format),
     "calibration_error": ("calibration error", percent),
+    "atypical_share": ("atypical rows", percent),
     "n_parameters": ("parameters", count),
 }
 
@@ -68,6 +69,8 @@ def measure_cells(found: Measures) -> list[list[str]]:
             remark = f"always {plain(found.classes[found.guess])}"
         elif key == "average_precision" and found.positive is not None:
             remark = f"of {plain(found.positive)}"
+        elif key == "atypical_share":
+            remark = f"typicality under {ATYPICAL}"
         lines.append([name, write(value), remark])
     return lines
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from posteriori.analysis import jackknife
 from posteriori.analysis.design import Design
 from posteriori.analysis.evaluation import Evaluation
 from posteriori.analysis.leave_one_out import leave_one_out
@@ -38,7 +39,7 @@ def score(model: Model, batch: Batch, positive: Any = None) -> Evaluation:
     design = Design.of(batch, rows)
     labels = labels_of(batch)
     classes, model_positions, label_positions = unite(model.classes, labels.classes)
-    outcomes = Outcomes(classes, label_positions[labels.codes[rows]])
+    outcomes = Outcomes(classes, label_positions[labels.codes[rows]], with_typicality=True)
     outcomes.add(model, batch if len(rows) == len(batch) else batch.take(rows))
     costs = None
     if model.costs is not None:
@@ -62,7 +63,7 @@ def cross_validate(
 ) -> Evaluation:
     """Evaluate held-out rows under the models that did not see them: `folds`, if at hand."""
     case = _position_of_positive(task.classes, positive)
-    outcomes = _blank_outcomes(task, splits)
+    outcomes = _blank_outcomes(task, splits, with_typicality=True)
     if _has_closed_form(task, splits):
         outcomes.add_posteriors(task.fit(), leave_one_out(task))
     else:
@@ -70,11 +71,14 @@ def cross_validate(
         for model, held in folds or (task.fold(*pair) for pair in splits):
             outcomes.add(model, held)
     found = _evaluation(task, splits, outcomes, case)
-    if type(task.specification) not in FAMILIES.values():
-        return found
-    # A copy, since the caller may change its table before it asks for the comparison.
+    # A copy, since the caller may change its table before it asks for what is worked out later.
     kept = replace(task, batch=compact(task.batch))
-    return replace(found, _compare=partial(_compare, kept, splits))
+    if _has_closed_form(task, splits):
+        typicality = partial(jackknife.class_typicality, kept, MOST_REFITS)
+        found = replace(found, typicality_table=typicality)
+    if type(task.specification) in FAMILIES.values():
+        found = replace(found, _compare=partial(_compare, kept, splits))
+    return found
 
 
 def uneven_folds_warning(found: Evaluation) -> str | None:
@@ -125,20 +129,22 @@ def _check_refits(task: Task, splits: Splits) -> None:
     )
 
 
-def _blank_outcomes(task: Task, splits: Splits) -> Outcomes:
+def _blank_outcomes(task: Task, splits: Splits, with_typicality: bool = False) -> Outcomes:
     """Return a record for the held-out rows, which knows the priors to judge them by.
 
     Holding rows out makes their classes rarer among the rest. With each fold's own priors, a
     model that knows nothing would thus do worse than chance.
     """
-    truth = task.truth[splits.held]
+    blank = partial(
+        Outcomes, task.classes, task.truth[splits.held], with_typicality=with_typicality
+    )
     if not splits.is_complementary:
-        return Outcomes(task.classes, truth)
+        return blank()
     if splits.is_given and not splits.is_exhaustive:
         # Scores stay those that scikit-learn gets from this splitter. Its AUC is taken within
         # each fold, where priors do not matter, while ours ranks the rows of all folds together.
-        return Outcomes(task.classes, truth, ranking_priors=task.estimated_priors)
-    return Outcomes(task.classes, truth, priors=task.estimated_priors)
+        return blank(ranking_priors=task.estimated_priors)
+    return blank(priors=task.estimated_priors)
 
 
 def _evaluation(task: Task, splits: Splits, outcomes: Outcomes, case: int) -> Evaluation:

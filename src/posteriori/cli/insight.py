@@ -145,7 +145,7 @@ def report(
         study = Study(
             task, split(task, cv, seed or 0), sample.n_rows, sample.totals, stepwise, positive
         )
-        positions = sample.positions[study.evaluation.rows[study.suspects]]
+        positions = sample.positions[study.evaluation.rows[study.quoted_rows]]
         records = _records(files, schema, positions, page.quoted_columns(study))
     # Only the files' own names: their folders are nobody else's business.
     source = ", ".join("standard input" if path == "-" else Path(path).name for path in data.paths)

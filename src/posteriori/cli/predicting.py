@@ -37,6 +37,13 @@ def predict(
     min_probability: Annotated[
         float | None, Option(metavar="P", help="Abstain where no class reaches this, as ambiguous.")
     ] = None,
+    top: Annotated[
+        int | None,
+        Option(metavar="K", min=1, help="Give only the K likeliest classes of each row."),
+    ] = None,
+    class_typicality: Annotated[
+        bool, Option("--class-typicality", help="Also give a p-value for each class.")
+    ] = False,
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -66,7 +73,7 @@ def predict(
             notice(_describe_priors(model))
             if warning:
                 notice(f"Warning: {warning}")
-        predictor = Predictor(model, min_typicality, min_probability)
+        predictor = Predictor(model, min_typicality, min_probability, top, class_typicality)
         predictor = predictor.keeping(files, column_names(files, keep))
         if remote:
             results = (part for parts in remote.each(predictor.whole) for part in parts)

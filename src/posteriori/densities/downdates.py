@@ -13,7 +13,8 @@ from posteriori.statistics.moments import Moments
 _LEAST_LEFT = 1e-4
 
 
-def _left(lost: Array) -> Array:
+def share_left(lost: Array) -> Array:
+    """Return the share of a scatter that a row leaves behind, or NaN if that is too little."""
     left = 1 - lost
     left[left < _LEAST_LEFT] = np.nan
     return left
@@ -38,7 +39,7 @@ def full(
     own = groups, np.arange(len(groups))
     squared = gaussians.distances(rows).squared
     loss, gain, shrink = _own_class(moments.sizes, unbiased)
-    left, volume = _left(loss[groups] * squared[own]), len(gaussians.columns) * np.log(shrink)
+    left, volume = share_left(loss[groups] * squared[own]), len(gaussians.columns) * np.log(shrink)
     squared[own] = gain[groups] * squared[own] / left + np.log(left) - volume[groups]
     return gaussians.log_peaks[:, None] - 0.5 * squared
 
@@ -56,7 +57,7 @@ def diagonal(
         lost = rows[own] - gaussians.means[k]
         lost *= np.sqrt(loss[k] / variances[k])
         seen = rows[own] == rows[own] if moments.has_gaps else np.ones(rows.shape[1], bool)
-        left = _left(np.square(lost, out=lost) if seen.all() else np.where(seen, lost**2, 0))
+        left = share_left(np.square(lost, out=lost) if seen.all() else np.where(seen, lost**2, 0))
         distances = (1 / left - 1) @ (gain[k] / loss[k])
         scores[k, own] = -0.5 * (
             distances + np.log(left) @ np.ones(left.shape[1]) + seen @ volumes[k]
@@ -75,7 +76,7 @@ def shared(
     assert apart is not None
     stretch = sizes[groups] / (sizes[groups] - 1)
     divisor, near = sizes.sum() - unbiased * len(sizes), squared[own]
-    left = _left(stretch * near / divisor)
+    left = share_left(stretch * near / divisor)
     along = (squared + near - apart[:, groups]) / 2  # The law of cosines.
     squared += stretch / (divisor * left) * along**2
     squared[own] = stretch**2 * near / left

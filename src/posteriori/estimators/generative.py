@@ -15,10 +15,13 @@ class DensityClassifier(Classifier):
     def typicality(self, X: Any) -> Array:
         """How ordinary each row is: a p-value under the class that fits it best.
 
+        It is the largest `class_typicality` among the classes whose prior is not 0.
+
         Parameters
         ----------
         X : array, sparse matrix, data frame, dict or list of dicts
-            The rows, of shape (n_samples, n_features). A dict is one row.
+            The rows, of shape (n_samples, n_features). A dict is one row. An image of shape
+            (..., n_features), or a DataArray, gets an answer for each pixel.
 
         Returns
         -------
@@ -35,24 +38,29 @@ class DensityClassifier(Classifier):
         return self._apply(prediction.typicality, X)
 
     def class_typicality(self, X: Any) -> Array:
-        """How ordinary each row would be in each class, as a p-value.
+        """Whether each row could belong to each class: a p-value for every pair.
+
+        Each class is tested on its own, without priors, so a row may suit several or none.
 
         Parameters
         ----------
         X : array, sparse matrix, data frame, dict or list of dicts
-            The rows, of shape (n_samples, n_features). A dict is one row.
+            The rows, of shape (n_samples, n_features). A dict is one row. An image of shape
+            (..., n_features), or a DataArray, gets an answer for each pixel.
 
         Returns
         -------
         p_values : ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`. Small means "not of this class".
+            The chance that a new row of the class would look at least this odd, in the order of
+            `classes_`. Small means "not this class".
 
         Examples
         --------
         >>> from posteriori import GaussianNB
-        >>> model = GaussianNB().fit([[1], [2], [3], [21], [22], [23]], list("aaabbb"))
-        >>> model.class_typicality([[2.5]]) < 0.01
-        array([[False,  True]])
+        >>> model = GaussianNB().fit([[1], [2], [3], [16], [17], [18]], list("aaabbb"))
+        >>> model.class_typicality([[2.5], [500]]) < 0.05
+        array([[False,  True],
+               [ True,  True]])
         """
         return self._apply(prediction.class_typicality, X)
 

@@ -79,6 +79,11 @@ def decide(model: Model, probabilities: Array) -> Array:
     return expected.argmin(axis=1)
 
 
+def has_typicality(model: Model) -> bool:
+    """Return whether the model has a density of whole rows, which a model of counts lacks."""
+    return all(block.has_typicality for block in model.density)
+
+
 def class_typicality(model: Model, batch: Batch) -> Array:
     """(rows, classes): the chance that a row of each class would look at least this odd.
 

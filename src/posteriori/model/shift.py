@@ -33,14 +33,13 @@ def estimate_priors(model: Model, batches: Iterable[Batch]) -> PriorEstimate:
     """
     # The priors in use must not rule out a class whose share is to be estimated.
     model = model.with_rule(DecisionRule())
-    has_typicality = all(block.has_typicality for block in model.density)
     sample = _Reservoir(_MOST_CELLS // len(model.classes))
     n_rows = 0
     n_atypical = 0
     for batch in batches:
         sample.add(prediction.log_likelihoods(model, batch))
         n_rows += len(batch)
-        if has_typicality:
+        if prediction.has_typicality(model):
             n_atypical += int((prediction.typicality(model, batch) < _LEVEL).sum())
     priors = _most_likely_shares(sample.rows(), model.weights > 0)
     return PriorEstimate(priors, _warning(n_atypical, n_rows))

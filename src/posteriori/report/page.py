@@ -8,8 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from posteriori import __version__
 from posteriori.analysis.canonical import TITLES
+from posteriori.analysis.measures import ATYPICAL
 from posteriori.analysis.printout import measure_cells
-from posteriori.analysis.wording import amount, count, fixed, percent, plain
+from posteriori.analysis.wording import amount, count, fixed, p_value, percent, plain
 from posteriori.model.blocks.base import counted
 from posteriori.model.summary import summary
 from posteriori.plot.style import MOST_IN_LEGEND, colour
@@ -34,12 +35,12 @@ class Record(NamedTuple):
 
 
 def quoted_columns(study: Study) -> list[str]:
-    """The columns that the page shows of each suspect row."""
+    """The columns that the page shows of each row that it quotes."""
     return [study.task.schema.names[j] for j in study.telling[:_MOST_CELLS]]
 
 
 def render(study: Study, source: str, notices: Sequence[str], records: Sequence[Record]) -> str:
-    """`notices` come from reading `source`, and `records` are the rows `study.suspects`."""
+    """`notices` come from reading `source`, and `records` are the rows `study.quoted_rows`."""
     task = study.task
     shown = np.sort(np.argsort(-study.totals, kind="stable")[:_MOST_CLASSES])
     pages = Environment(
@@ -58,6 +59,7 @@ def render(study: Study, source: str, notices: Sequence[str], records: Sequence[
         counted=counted,
         colour=colour,
         chance=_chance,
+        p_value=p_value,
         quoted=verdict.quoted,
         commas="{:,.0f}".format,
     )
@@ -82,7 +84,11 @@ def render(study: Study, source: str, notices: Sequence[str], records: Sequence[
         ],
         ranked=study.ranking[:_MOST_RANKED],
         problems=problems(study) + [("Reading", notice) for notice in notices],
-        suspects=list(zip(study.suspects, records, strict=True)),
+        suspects=study.suspects.tolist(),
+        outliers=study.outliers.tolist(),
+        records=dict(zip(study.quoted_rows.tolist(), records, strict=True)),
+        atypical_level=ATYPICAL,
+        typicality_verdict=verdict.typicality(study.evaluation),
         quoted_columns=quoted_columns(study),
         summary=summary(study.model),
     )

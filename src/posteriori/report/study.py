@@ -12,6 +12,7 @@ from posteriori.analysis import curve, separation
 from posteriori.analysis.canonical import Canonical, canonical
 from posteriori.analysis.evaluation import Evaluation
 from posteriori.analysis.importance import Importance, importance
+from posteriori.analysis.measures import ATYPICAL
 from posteriori.analysis.scores import is_wide
 from posteriori.analysis.splits import Splits, split
 from posteriori.analysis.stepwise import Selection, Stepwise
@@ -151,6 +152,30 @@ class Study:
     @property
     def suspects(self) -> Array:
         return self.doubted[:_MOST_SUSPECTS]
+
+    @cached_property
+    def atypical(self) -> Array:
+        """Predictions that are atypical of their own class, the least typical first."""
+        found = self.evaluation
+        if found.class_typicality is None:
+            return np.empty(0, np.int64)
+        own = found.class_typicality[np.arange(len(found.truth)), found.truth]
+        # A class's only row, or group, was judged by a model that lacked the class.
+        n_units = np.array(
+            [found.design.count(found.truth == k) for k in range(len(found.classes))]
+        )
+        rows = np.flatnonzero((own < ATYPICAL) & (n_units[found.truth] > 1))
+        return rows[np.argsort(own[rows], kind="stable")]
+
+    @property
+    def outliers(self) -> Array:
+        """Those of `atypical` that the page lists."""
+        return self.atypical[:_MOST_SUSPECTS]
+
+    @property
+    def quoted_rows(self) -> Array:
+        """The predictions whose cells the page quotes."""
+        return np.union1d(self.suspects, self.outliers)
 
     @property
     def is_flattered(self) -> bool:

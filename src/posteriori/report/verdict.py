@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from posteriori.analysis.evaluation import Evaluation
+from posteriori.analysis.measures import ATYPICAL
 from posteriori.analysis.wording import amount, count, percent, plain
 from posteriori.model.blocks.base import counted
 from posteriori.report.study import NEGLIGIBLE_LOSS, Study
@@ -79,6 +80,24 @@ def findings(study: Study) -> list[tuple[str, str]]:
         ("Columns", _columns(study)),
         ("Model", _choice(study.evaluation)),
     ]
+
+
+def typicality(found: Evaluation) -> str:
+    """Return how many held-out rows are unlike every class, and whether that is too many."""
+    if found.typicality is None:
+        return "Typicality was not worked out, as it would take too long."
+    share = found.design.share(found.typicality < ATYPICAL)
+    if share.value:
+        text = f"{percent(share.value)} of held-out rows are unlike every class"
+    else:
+        text = "No held-out row is unlike every class"
+    text += f", with a typicality under {ATYPICAL}."
+    if share.low <= ATYPICAL:
+        return f"{text} Chance alone gives up to {ATYPICAL:.0%}."
+    return (
+        f"{text} Chance alone gives at most {ATYPICAL:.0%}, so this model calls too many ordinary "
+        "rows novel, or the table holds rows of no class."
+    )
 
 
 def _losses(found: Evaluation) -> Array:
