@@ -30,6 +30,7 @@ def predicted(model, cv, **params):
     [lambda step: step, make_pipeline, lambda step: make_column_transformer((step, [0, 1, 2]))],
     ids=["plain", "nested", "columns"],
 )
+@pytest.mark.filterwarnings("ignore:These folds differ")
 def test_requests_for_weights_are_followed(wrap, scaler_wants, classifier_wants):
     with config_context(enable_metadata_routing=True):
         scaler = StandardScaler().set_fit_request(sample_weight=scaler_wants)
