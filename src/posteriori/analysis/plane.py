@@ -17,7 +17,9 @@ from posteriori.tables.batch import Array, Batch, Categories
 from posteriori.tables.schema import Kind, Schema
 
 DISCRIMINANT = "discriminant"
-_CANDIDATES, _MOST_CLASSES = 8, 200
+# The search for the best pair takes the square of each of these.
+_CANDIDATES = 8
+_MOST_CLASSES = 200
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class Plane:
 
 
 def points(coordinates: Array) -> Batch:
-    """(rows, 2) coordinates, as a plane's model takes them."""
+    """Return (rows, 2) coordinates as a plane's model takes them."""
     return Batch(coordinates, Categories.none(len(coordinates)))
 
 
 def plane_of(model: Model, columns: Any = None) -> Plane:
-    """`columns` is two names or positions, "discriminant", or None for the most telling pair."""
+    """Return the plane of two names or positions, of "discriminant", or else the most telling."""
     if len(density_of(model).gaussians.columns) < 2:
         raise ValueError("A plane needs two numeric columns that vary. Try plot.projection.")
     if isinstance(columns, str) and columns == DISCRIMINANT:
@@ -52,13 +54,13 @@ def density_of(model: Model) -> ContinuousBlock:
 
 
 def fisher_of(model: Model) -> tuple[Fisher, Callable[[Batch], Array]]:
-    """The classes' means and pooled covariance, and how to put rows on their scale."""
+    """Return the classes' means and pooled covariance, and how to put rows on their scale."""
     block = density_of(model)
-    gaussians, shares = block.gaussians, block.moments.weights / block.moments.weights.sum()
-    (owners, within), means = (
-        block.class_shares,
-        np.zeros((len(model.classes), len(gaussians.columns))),
-    )
+    gaussians = block.gaussians
+    shares = block.moments.weights / block.moments.weights.sum()
+    # A class may be a mixture, whose Gaussians each have a share of it.
+    owners, within = block.class_shares
+    means = np.zeros((len(model.classes), len(gaussians.columns)))
     np.add.at(means, owners, within[:, None] * gaussians.means)
     spread = (gaussians.means - means[owners]) * shares[:, None] ** 0.5
     spread = spread[spread.any(axis=1)]
@@ -68,7 +70,7 @@ def fisher_of(model: Model) -> tuple[Fisher, Callable[[Batch], Array]]:
 
 
 def axis_names(fisher: Fisher) -> list[str]:
-    """One for each direction that separates anything."""
+    """Return a name for each direction that separates anything."""
     variances = fisher.axes[0][fisher.axes[0] > 0]
     if len(variances) == 1:
         return ["discriminant"]
@@ -77,8 +79,9 @@ def axis_names(fisher: Fisher) -> list[str]:
 
 
 def column_pair(model: Model, columns: Any) -> Array:
-    """Positions among the numeric columns."""
-    modelled, schema = density_of(model).gaussians.columns, model.schema
+    """Return the positions, among the numeric columns, of the pair that `columns` asks for."""
+    modelled = density_of(model).gaussians.columns
+    schema = model.schema
     if columns is None:
         return modelled[_telling_pair(fisher_of(model)[0])]
     names = schema.names_of(Kind.NUMERIC)
@@ -95,14 +98,14 @@ def column_pair(model: Model, columns: Any) -> Array:
 
 
 def column_plane(model: Model, pair: Array) -> Plane:
-    """Its model gives what the whole one does for rows that hold only these two cells."""
+    """Return the plane whose model is the whole one for rows that hold only these two cells."""
     names = [model.schema.names_of(Kind.NUMERIC)[j] for j in pair]
     flat = replace(model.marginal(pair), schema=_schema(model, names))
     return Plane(flat, lambda batch: as_rows(batch.numeric[:])[:, pair])
 
 
 def alone(model: Model, block: ContinuousBlock) -> Model:
-    """With one density in place of its blocks, and no background."""
+    """Return the model with one density in place of its blocks, and no background."""
     return Model(
         model.specification,
         model.schema,
@@ -115,12 +118,15 @@ def alone(model: Model, block: ContinuousBlock) -> Model:
 
 
 def _discriminant(model: Model) -> Plane:
-    """A tuned model's views differ in scale, so its density model alone is projected."""
-    (fisher, scaled), block = fisher_of(model), density_of(model)
-    modelled, names = block.gaussians.columns, axis_names(fisher)[:2]
-    directions = fisher.axes[1][: len(names)]
+    """Return Fisher's plane of the density model alone, since a model's views differ in scale."""
+    fisher, scaled = fisher_of(model)
+    block = density_of(model)
+    modelled = block.gaussians.columns
+    names = axis_names(fisher)[:2]
+    count = len(names)
+    directions = fisher.axes[1][:count]
     # Two classes have only one direction. The column that separates least supplies the other.
-    spare, count = _by_separation(fisher)[::-1][: 2 - len(names)], len(names)
+    spare = _by_separation(fisher)[::-1][: 2 - count]
     scales = fisher.gaussians.covariance.variances[0, spare, None] ** -0.5
     extra = (np.arange(len(modelled)) == spare[:, None]) * scales
     names += [f"{model.schema.names_of(Kind.NUMERIC)[j]} (rescaled)" for j in modelled[spare]]
@@ -140,14 +146,15 @@ def _schema(model: Model, names: list[str]) -> Schema:
 
 
 def _telling_pair(fisher: Fisher) -> Array:
-    """Among the best single columns, the two over which the classes overlap least."""
+    """Return, of the best single columns, the two over which the classes overlap least."""
     gaussians = fisher.gaussians
     ranked = _by_separation(fisher)[:_CANDIDATES]
     largest = np.argsort(-fisher.priors, kind="stable")[:_MOST_CLASSES]
-    means, roots = gaussians.means[largest], np.sqrt(fisher.priors[largest])
+    means = gaussians.means[largest]
+    roots = np.sqrt(fisher.priors[largest])
 
     def overlap(pair: tuple[int, int]) -> float:
-        """Bhattacharyya's bound on the error, summed over pairs of classes."""
+        """Return Bhattacharyya's bound on the error, summed over pairs of classes."""
         columns = np.array(pair)
         gaps = (means[:, None, columns] - means[:, columns]).reshape(-1, 2)
         squared = (gaussians.covariance.select(columns).solve(gaps) * gaps).sum(axis=1)
@@ -157,6 +164,6 @@ def _telling_pair(fisher: Fisher) -> Array:
 
 
 def _by_separation(fisher: Fisher) -> Array:
-    """The modelled columns, by falling ratio of variance between classes to that within."""
+    """Return the modelled columns, by falling ratio of variance between classes to that within."""
     between = fisher.priors @ (fisher.gaussians.means - fisher.centre) ** 2
     return np.argsort(-between / fisher.gaussians.covariance.variances[0], kind="stable")
