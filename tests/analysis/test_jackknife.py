@@ -23,9 +23,11 @@ def refitted(model, X, y):
 
 @pytest.mark.parametrize("unbiased", [False, True])
 @pytest.mark.parametrize("kind", GAUSSIAN)
-def test_the_closed_form_equals_refitting(kind, unbiased, monkeypatch):
+@pytest.mark.parametrize("n_constant", [0, 1])
+def test_the_closed_form_equals_refitting(kind, unbiased, n_constant, monkeypatch):
     monkeypatch.setattr("posteriori.analysis.validation.MOST_REFITS", 0)
     X, y = table((15, 12, 9))
+    X = np.c_[np.ones((36, n_constant)), X]
     found = evaluate(kind(unbiased=unbiased), X, y, cv="loo")
     expected = refitted(kind(unbiased=unbiased), X, y)
     X[:] = 0

@@ -48,7 +48,10 @@ def _has_closed_form(model: Model) -> bool:
     if model.plain is None or model.specification.half_life:
         return False
     block = gaussian_block(model)
-    return block.smoothing.is_exact and block.repairs == Repairs() and not block.moments.has_gaps
+    # A column that is constant stays so without any one row, and no row departs from it.
+    is_unrepaired = replace(block.repairs, constant=[]) == Repairs()
+    is_modelled = len(block.gaussians.columns) > 0
+    return block.smoothing.is_exact and is_unrepaired and is_modelled and not block.moments.has_gaps
 
 
 def _closed_form(model: Model, task: Task) -> Array:
@@ -72,7 +75,7 @@ def _shared(block: GaussianBlock, rows: Array, truth: Array) -> Array:
     divisor = sizes.sum() - 1 - (len(sizes) if unbiased else 0)
     other_rows = sizes - (truth[:, None] == np.arange(len(sizes)))
     odds = other_rows / (other_rows + 1) * squared.clip(0) / divisor
-    return _hotelling_tail(odds, sizes.sum() - 1 - len(sizes), rows.shape[1])
+    return _hotelling_tail(odds, sizes.sum() - 1 - len(sizes), len(block.gaussians.columns))
 
 
 def _own_full(block: GaussianBlock, rows: Array, truth: Array) -> Array:
@@ -80,13 +83,14 @@ def _own_full(block: GaussianBlock, rows: Array, truth: Array) -> Array:
     squared = block.gaussians.distances(rows).squared[truth, np.arange(len(rows))]
     sizes = block.moments.sizes[truth]
     odds = _odds_without_row(squared, sizes, block.smoothing.unbiased)
-    return _hotelling_tail(odds, sizes - 2, rows.shape[1])
+    return _hotelling_tail(odds, sizes - 2, len(block.gaussians.columns))
 
 
 def _own_diagonal(block: GaussianBlock, rows: Array, truth: Array) -> Array:
     """Return each row's p-value for its own class, where every column is a test of its own."""
     means = block.gaussians.means[truth]
-    squared = (rows - means) ** 2 / block.gaussians.covariance.variances[truth]
+    residuals = block.gaussians.modelled(rows) - means
+    squared = residuals**2 / block.gaussians.covariance.variances[truth]
     odds = _odds_without_row(squared, block.moments.sizes[truth, None], block.smoothing.unbiased)
     # The null distribution joins the cells' odds, which it takes as weighted squared residuals.
     null = cast(Student, block.null)
