@@ -15,13 +15,13 @@ from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source, Stream
 from posteriori.tables.suspects import Watched
 
-_KEPT_BYTES = 2**26
+_KEPT_BYTES = 2**26  # A table up to this size stays in memory between passes.
 _LEVEL_BYTES = 80  # A short Python string and the pointer to it.
 
 
 @contextmanager
 def open_files(data: Data, needs: Sequence[str] | Schema) -> Iterator[Files]:
-    """The files as one table. Their notices are printed at the end, since they explain errors.
+    """Yield the files as one table, and print their notices at the end, even after an error.
 
     `needs` are the columns by which the header, and the sheet of a spreadsheet, are found.
     """
@@ -44,6 +44,7 @@ def infer_schema(
     weight: str | None = None,
     numeric: Sequence[str] | None = None,
 ) -> Schema:
+    """Return the schema of the files, given the options that name columns."""
     return files.infer_schema(
         target,
         numeric=column_names(files, numeric),
@@ -56,55 +57,70 @@ def infer_schema(
 
 
 def column_names(files: Files, given: Sequence[str] | None) -> list[str]:
-    """The values of a repeated option.
+    """Return the columns that the values of a repeated option name.
 
     "a,b" is two names, unless a column is called that, and a vector is all its elements.
     """
-    columns, names = set(files.columns), []
-    for each in given or ():
-        for name in [each] if each in columns else each.split(","):
-            elements = takewhile(columns.__contains__, (f"{name}[{j}]" for j in count()))
-            names += [name] if name in columns else list(elements) or [name]
+    columns = set(files.columns)
+    names = []
+    for value in given or ():
+        for name in [value] if value in columns else value.split(","):
+            elements = list(takewhile(columns.__contains__, (f"{name}[{j}]" for j in count())))
+            if elements and name not in columns:
+                names += elements
+            else:
+                names.append(name)
     return names
 
 
 def labelled_rows(files: Files, schema: Schema, known: Sequence[Mapping[Any, int]] = ()) -> Source:
-    """A source for training, which parses the files only once if their rows are few.
+    """Return a source for training, which mends stray spellings and names suspect columns.
 
     `known` is as for `Respelled`.
     """
-    kept: list[Batch] = []
+    rows = Stream(_Passes(files, schema).batches)
+    respelled = Respelled(rows, schema, files.note, known)
+    return Watched(respelled, schema, files.note)
 
-    def batches() -> Iterator[Batch]:
-        if kept:
-            yield from kept
-            return
+
+class _Passes:
+    """Passes over the labelled rows of files. A small table is parsed only in the first."""
+
+    def __init__(self, files: Files, schema: Schema) -> None:
+        self._files = files
+        self._schema = schema
+        self._kept: list[Batch] = []
+
+    def batches(self) -> Iterator[Batch]:
+        return iter(self._kept) if self._kept else self._read()
+
+    def _read(self) -> Iterator[Batch]:
         seen: list[Batch] = []
-        size, fits = 0, True
+        n_bytes = 0
+        is_small = True
 
         def advance(share: float) -> None:
-            nonlocal fits
+            nonlocal is_small
             show(share)
-            fits &= size <= share * _KEPT_BYTES  # A large table is known for one from its start.
-            if not fits:
+            # The size so far predicts the whole, so a large table is let go from its start.
+            if n_bytes > share * _KEPT_BYTES:
+                is_small = False
+            if not is_small:
                 seen.clear()
 
         with progress("Reading") as show:
-            for batch in files.batches(schema, labelled=True, progress=advance):
-                size += _size(batch)
+            for batch in self._files.batches(self._schema, labelled=True, progress=advance):
+                n_bytes += _rough_bytes(batch)
                 seen.append(batch)
                 yield batch
-        if fits:
-            kept.extend(seen)
-
-    return Watched(Respelled(Stream(batches), schema, files.note, known), schema, files.note)
+        if is_small:
+            self._kept = seen
 
 
-def _size(batch: Batch) -> int:
-    """Roughly, in bytes."""
+def _rough_bytes(batch: Batch) -> int:
+    """Return about how much memory a batch takes."""
     codes, levels = batch.categorical
-    cells = len(batch) * (batch.numeric.shape[1] + 1) + sum(
-        2 * bag.counts.nnz for bag in batch.text
-    )
-    names = sum(map(len, levels)) + sum(len(bag.words) for bag in batch.text)
-    return int(8 * cells + codes.nbytes + _LEVEL_BYTES * names)
+    n_numbers = len(batch) * (batch.numeric.shape[1] + 1)  # With the labels.
+    n_numbers += sum(2 * bag.counts.nnz for bag in batch.text)  # A count and its position.
+    n_texts = sum(map(len, levels)) + sum(len(bag.words) for bag in batch.text)
+    return int(8 * n_numbers + codes.nbytes + _LEVEL_BYTES * n_texts)

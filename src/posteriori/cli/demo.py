@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated
 
@@ -56,10 +56,10 @@ def demo(
 
 
 def _make_folder(given: str | None) -> Path:
-    """One where the demo replaces nothing."""
+    """Return a folder, made if need be, in which the demo replaces nothing."""
     if given is None:
-        names = (f"{_FOLDER}-{number}" if number > 1 else _FOLDER for number in count(1))
-        given = next(name for name in names if not Path(name).exists())
+        numbered = (f"{_FOLDER}-{number}" for number in count(2))
+        given = next(name for name in chain([_FOLDER], numbered) if not Path(name).exists())
     folder = Path(given)
     for path in (folder / name for name in _FILES):
         if path.exists():

@@ -29,7 +29,7 @@ def _limit_threads(count: int | None) -> int | None:
 
 
 def needs_a_name(path: str) -> str:
-    """The check for an output that cannot go to a terminal."""
+    """Refuse standard output for a result that cannot go to a terminal."""
     if path in ("", "-"):
         raise BadParameter("give a file name.")
     return path

@@ -20,7 +20,9 @@ class Product(NamedTuple):
     may_replace: Callable[[str], bool]
 
 
-def _starts(*starts: bytes) -> Callable[[str], bool]:
+def _starts_with(*starts: bytes) -> Callable[[str], bool]:
+    """Return a test of whether a file begins in one of these ways, in any letter case."""
+
     def test(path: str) -> bool:
         with open(path, "rb") as file:
             return file.read(64).lstrip(b" \r\n").lower().startswith(starts)
@@ -29,8 +31,8 @@ def _starts(*starts: bytes) -> Callable[[str], bool]:
 
 
 MODEL = Product("a model", is_model_file)
-GRAPH = Product("an ONNX graph", _starts(b"\x08"))  # The tag of its first field, the version.
-PAGE = Product("a report", _starts(b"<!doctype html", b"<html"))
+GRAPH = Product("an ONNX graph", _starts_with(b"\x08"))  # The tag of its first field, the version.
+PAGE = Product("a report", _starts_with(b"<!doctype html", b"<html"))
 TABLE = Product("a table", lambda path: not is_model_file(path))
 
 
@@ -49,15 +51,10 @@ def check_output(output: str | None, inputs: Iterable[str | None], product: Prod
         raise _Rehearsal
     if not os.path.isfile(output):
         return
-    for given in filter(None, inputs):
-        with suppress(OSError):  # Reading it will say what is wrong.
-            found = os.fstat(sys.stdin.fileno()) if given == "-" else os.stat(given)
-            is_inside = Path(output).resolve().is_relative_to(Path(given).resolve())
-            if os.path.samestat(found, os.stat(output)) or (given != "-" and is_inside):
-                raise ValueError(
-                    f"{output} is also an input, which writing would destroy. "
-                    "Give another name with -o."
-                )
+    if any(_would_destroy(output, given) for given in inputs if given):
+        raise ValueError(
+            f"{output} is also an input, which writing would destroy. Give another name with -o."
+        )
     if _holds_something(output) and not product.may_replace(output):
         raise ValueError(
             f"{output} exists and is not {product.name}, so it is not replaced. "
@@ -82,6 +79,17 @@ def check_not_data(output: str | None, files: Files) -> None:
         )
 
 
+def _would_destroy(output: str, given: str) -> bool:
+    """Return whether an existing output is this input, or lies in the folder that it names."""
+    try:
+        if given == "-":
+            return os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(output))
+        is_inside = Path(output).resolve().is_relative_to(Path(given).resolve())
+        return os.path.samefile(given, output) or is_inside
+    except OSError:  # Reading the input will say what is wrong.
+        return False
+
+
 def _holds_something(path: str) -> bool:
-    """A descriptor such as /dev/stdout is appended to, so it loses nothing."""
+    """Return whether replacing a file would lose anything. /dev/stdout is only appended to."""
     return os.path.isfile(path) and os.path.getsize(path) > 0 and not names_a_descriptor(path)

@@ -18,7 +18,7 @@ from posteriori.specifications import Linear, Naive, Quadratic, Tuned
 from posteriori.tables.joining import concatenate
 from posteriori.tables.schema import Kind, Schema
 
-_KINDS: dict[Family, type[Specification]] = {
+_SPECIFICATIONS: dict[Family, type[Specification]] = {
     Family.AUTO: Tuned,
     Family.QDA: Quadratic,
     Family.LDA: Linear,
@@ -29,25 +29,29 @@ _PRIOR = re.compile(r"(.+?)=\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(?:
 
 
 def specification_of(family: Family, **options: Any) -> Specification:
-    """`options` go by their names on the command line. None and False mean "not given"."""
+    """Return the specification for these options, by their names on the command line.
+
+    An option that is None or False was not given.
+    """
     parameters = {}
     for option, value in options.items():
         if value is None or value is False:
             continue
         name = "random_state" if option == "seed" else option
-        takers = [each for each in Family if hasattr(_KINDS[each], name)]
-        if family not in takers:
+        families_with_it = [each for each in Family if hasattr(_SPECIFICATIONS[each], name)]
+        if family not in families_with_it:
             flag = option.replace("_", "-")
-            raise ValueError(f"--{flag} needs --model {' or '.join(takers)}, not {family}.")
+            needed = " or ".join(families_with_it)
+            raise ValueError(f"--{flag} needs --model {needed}, not {family}.")
         parameters[name] = value.value if isinstance(value, Enum) else value
     if "shrinkage" in parameters:
         with suppress(ValueError):  # A word is left for the specification to judge.
             parameters["shrinkage"] = float(parameters["shrinkage"])
-    return _KINDS[family](**parameters)
+    return _SPECIFICATIONS[family](**parameters)
 
 
 def with_memory(model: Model, half_life: float | None, keep_rows: bool | None) -> Model:
-    """The model, with whichever of --half-life and --keep-rows was given in place of its own."""
+    """Return the model with --half-life and --keep-rows, where given, in place of its own."""
     given: dict[str, Any] = {} if half_life is None else {"half_life": half_life}
     if keep_rows is not None and isinstance(model.specification, Tuned):
         given["keep_rows"] = keep_rows
@@ -55,16 +59,18 @@ def with_memory(model: Model, half_life: float | None, keep_rows: bool | None) -
         raise ValueError(
             f"--keep-rows needs --model auto. A {model.specification.name} keeps none."
         )
-    return model.respecified(replace(model.specification, **given), model.rule) if given else model
+    if not given:
+        return model
+    return model.respecified(replace(model.specification, **given), model.rule)
 
 
 def stepwise_of(select: bool, max_columns: int | None) -> Stepwise | None:
-    """From --select and --max-columns."""
+    """Return the selection that --select or --max-columns asks for, if any."""
     return Stepwise(max_columns=max_columns) if select or max_columns else None
 
 
 def rule_of(priors: str | None, costs: str | None) -> DecisionRule:
-    """From --priors and --costs."""
+    """Return the rule that --priors and --costs give."""
     return DecisionRule.of(
         None if priors is None else _read_priors(priors),
         None if costs is None else _read_costs(costs),
@@ -72,28 +78,30 @@ def rule_of(priors: str | None, costs: str | None) -> DecisionRule:
 
 
 def rule_over(rule: DecisionRule, priors: str | None, costs: str | None) -> DecisionRule:
-    """The rule, with whichever of --priors and --costs was given in place of its own."""
+    """Return the rule, with whichever of --priors and --costs was given in place of its own."""
     given = rule_of(priors, costs)
     return DecisionRule(given.priors or rule.priors, given.costs or rule.costs)
 
 
 def with_rule(model: Model, priors: str | None, costs: str | None) -> Model:
+    """Return the model, with whichever of --priors and --costs was given in place of its own."""
     rule = rule_over(model.rule, priors, costs)
     return model if rule == model.rule else model.with_rule(rule)
 
 
 def _read_priors(text: str) -> dict[str, float]:
+    """Return the priors in a text such as a=0.2,b=0.8."""
     pairs = _PRIOR.findall(text)
     if not pairs or _PRIOR.sub("", text).strip():
         raise ValueError(
             f"--priors takes a probability for each class, as in a=0.2,b=0.8: {text!r}"
         )
-    labels = _labels([label for label, _ in pairs], "--priors")
+    labels = _distinct_labels([label for label, _ in pairs], "--priors")
     return dict(zip(labels, (float(value) for _, value in pairs), strict=True))
 
 
 def _read_costs(path: str) -> dict[str, dict[str, float]]:
-    """The first column names the true class, and the other headers the predicted one."""
+    """Return the costs in a file, by true class (its first column) and predicted (its header)."""
     with Files(path) as files:
         first, *predicted = files.columns
         schema = Schema(tuple(predicted), (Kind.NUMERIC,) * len(predicted), target=first)
@@ -106,12 +114,13 @@ def _read_costs(path: str) -> dict[str, dict[str, float]]:
             "The header names the predicted classes."
         )
     assert table.labels is not None
-    true = _labels(table.labels.classes[table.labels.codes].tolist(), path)
+    true = _distinct_labels(table.labels.classes[table.labels.codes].tolist(), path)
     lines = [dict(zip(predicted, row, strict=True)) for row in costs.tolist()]
     return dict(zip(true, lines, strict=True))
 
 
-def _labels(given: list[str], where: str) -> list[str]:
+def _distinct_labels(given: list[str], where: str) -> list[str]:
+    """Return labels without outer spaces, unless one is there twice."""
     labels = [label.strip() for label in given]
     if repeated := [label for label in labels if labels.count(label) > 1]:
         raise ValueError(f"{where} names class {repeated[0]!r} twice.")

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_PATIENCE = 1.0  # Seconds of work before a bar appears.
+_PATIENCE = 1.0  # Seconds of work before a bar appears. Sooner, it would only flicker.
 
 
 def result(*lines: str) -> None:
@@ -29,7 +29,8 @@ def progress(label: str, beside_results: bool = False) -> Iterator[Callable[[flo
 
     `beside_results` says that the work prints results, which a bar would garble on one terminal.
     """
-    began, bar = time.monotonic(), None
+    began = time.monotonic()
+    bar = None
     wanted = sys.stderr.isatty() and not (beside_results and sys.stdout.isatty())
 
     def advance(share: float) -> None:
@@ -54,7 +55,7 @@ def _bar(label: str) -> Any:
 
 
 def _inert(text: str, stream: Any) -> str:
-    """With control characters, and any that the stream cannot encode, spelled out."""
+    """Return text with escapes for control characters, and for any the stream cannot encode."""
     text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
     encoding = stream.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)

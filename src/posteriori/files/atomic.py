@@ -25,11 +25,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield given
         return
     target = given.resolve()
-    if not target.parent.is_dir():
-        message = f"The folder {str(target.parent)!r} does not exist; create it first"
-        raise FileNotFoundError(errno.ENOENT, message, str(given))
-    if not os.access(target.parent, os.W_OK) or (given.exists() and not os.access(given, os.W_OK)):
-        raise PermissionError(errno.EACCES, "No permission to write here", str(given))
+    _check_writable(given, target.parent)
+    # The name is cut short so that, with its additions, it stays within a file system's limit.
     temporary = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
     temporary.touch(exist_ok=False)
     try:
@@ -47,6 +44,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def _check_writable(given: Path, folder: Path) -> None:
+    if not folder.is_dir():
+        message = f"The folder {str(folder)!r} does not exist; create it first"
+        raise FileNotFoundError(errno.ENOENT, message, str(given))
+    is_read_only = given.exists() and not os.access(given, os.W_OK)
+    if is_read_only or not os.access(folder, os.W_OK):
+        raise PermissionError(errno.EACCES, "No permission to write here", str(given))
+
+
 def names_a_descriptor(path: str | Path) -> bool:
-    """/dev/stdout resolves to an ordinary file when the shell has redirected it."""
+    """Return whether a path is one such as /dev/stdout, which may resolve to an ordinary file."""
     return os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))

@@ -18,10 +18,13 @@ from posteriori.tables.columns.spelling import MISSING_NUMBER, Notation
 FORMULA = r"^\s*[-+=@]"
 HARMLESS = r"^\s*([-+=@]+|[-+]([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?%?)\s*$"
 _MISSING_NUMBER = arrow.from_strings(MISSING_NUMBER).cast(pa.string())
+# Arrow is slow to fail on a long column of words, so it tries the first few cells first.
+_LONG_COLUMN = 1000
+_TRIED_CELLS = 8
 
 
 def cast_numbers(column: Any, notation: Notation) -> Any:
-    """The column as floats if Arrow can read every cell of its text, else as it was."""
+    """Return a column of text as floats if Arrow can read every cell, or else as it was."""
     if column.type not in (pa.string(), pa.large_string()):
         return column
     if notation.decimal == ".":
@@ -44,13 +47,13 @@ def cast_numbers(column: Any, notation: Notation) -> Any:
 
 
 def _floats(texts: Any) -> Array:
-    if len(texts) > 1000:  # Arrow is slow to fail on a long column of words.
-        texts[:8].cast(pa.float64())
+    if len(texts) > _LONG_COLUMN:
+        texts[:_TRIED_CELLS].cast(pa.float64())
     return arrow.to_numpy(texts.cast(pa.float64()))
 
 
 def trimmed(column: Any, missing: frozenset[str] = frozenset()) -> tuple[Array, Array]:
-    """Codes and levels of cells as typed, apart from outer spaces and how accents are stored."""
+    """Return the codes and levels of cells as typed, but for outer spaces and Unicode's forms."""
     codes, levels = factorise(column)
     if levels.dtype.kind != "O":
         return codes, levels
@@ -59,15 +62,16 @@ def trimmed(column: Any, missing: frozenset[str] = frozenset()) -> tuple[Array, 
 
 
 def unescaped(text: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running a cell such as +ve."""
-    is_escaped = (
-        text[:1] == "'" and re.match(FORMULA, text[1:]) and not re.match(HARMLESS, text[1:])
-    )
-    return text[1:] if is_escaped else text
+    """Return a cell without the apostrophe that keeps a spreadsheet from running one like +ve."""
+    if not text.startswith("'"):
+        return text
+    rest = text[1:]
+    needed_escaping = re.match(FORMULA, rest) and not re.match(HARMLESS, rest)
+    return rest if needed_escaping else text
 
 
 def as_text(column: Any) -> Any:
-    """Any column as one Arrow array of strings."""
+    """Return any column as one Arrow array of strings."""
     try:
         return arrow.whole(column.cast(pa.large_string()))
     except pa.ArrowException:

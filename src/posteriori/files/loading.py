@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,15 +33,19 @@ from posteriori.tables.reading import read_categories, read_numeric, read_text
 from posteriori.tables.schema import Kind, Schema
 
 # A schema's reasons for leaving these columns out. Labelled rows are then read with them.
-GROUPS, WEIGHTS = "the groups", "the weights"
+GROUPS = "the groups"
+WEIGHTS = "the weights"
 
 
 class Loaded(NamedTuple):
-    """`unlabelled` counts the rows that were left out; `done` is the share of the file read."""
+    """A piece as a batch, with the columns that are `kept` as text.
+
+    `n_unlabelled` counts the rows that were left out, and `done` is the share of the file read.
+    """
 
     batch: Batch
     kept: dict[str, Any]
-    unlabelled: int
+    n_unlabelled: int
     done: float
     notices: list[str]
 
@@ -55,14 +58,26 @@ class Loader:
     ) -> None:
         self.reader = reader
         self.schema = schema
-        left_out = {reason: name for name, reason in schema.reasons.items() if target}
-        self._roles = target, left_out.get(GROUPS), left_out.get(WEIGHTS)
+        self._target = target
         self._keep = keep
-        unread = [] if target or schema.target is None else [schema.target]
-        features = match_schema(reader, schema, [target] if target else [], [*unread, *keep])
-        others = [name for name in (*self._roles, *keep) if name and name not in schema.time_parts]
-        found = dict(zip(others, match_columns(reader, others), strict=True))
-        self.wanted = sorted({*features.values(), *found.values()})
+        # Only labelled rows are read with their groups and weights.
+        by_reason = {reason: name for name, reason in schema.reasons.items()} if target else {}
+        self._group = by_reason.get(GROUPS)
+        self._weight = by_reason.get(WEIGHTS)
+
+        # Where each column is in the file.
+        if target:
+            features = match_schema(reader, schema, [target], keep)
+        else:
+            unread_target = [] if schema.target is None else [schema.target]
+            features = match_schema(reader, schema, [], [*unread_target, *keep])
+        other_names = [
+            name
+            for name in (target, self._group, self._weight, *keep)
+            if name and name not in schema.time_parts
+        ]
+        others = dict(zip(other_names, match_columns(reader, other_names), strict=True))
+        self.wanted = sorted({*features.values(), *others.values()})
 
         # Where each column is in a parsed piece, to whose end the parts of timestamps are added.
         place = {position: at for at, position in enumerate(self.wanted)}
@@ -70,55 +85,57 @@ class Loader:
         self._timestamps = [name for name in schema.timestamps if name in features]
         parts = [part for name in self._timestamps for part in schema.timestamps[name]]
         self._features |= {part: at for at, part in enumerate(parts, len(self.wanted))}
-        self._others = self._features | {name: place[position] for name, position in found.items()}
+        self._others = self._features | {name: place[position] for name, position in others.items()}
+
+        # The columns that the parser may read as floats. One that is also kept stays text.
+        plain_numbers = set(schema.names_of(Kind.NUMERIC)).difference(parts, schema.grades)
+        self._numeric = sorted({features[name] for name in plain_numbers} - set(others.values()))
+        if self._weight is not None:
+            self._numeric.append(others[self._weight])
 
         # At prediction an unknown level is missing anyway, and "NA" may be one the model knows.
-        spelled = MISSING if target is not None and isinstance(reader, Delimited) else frozenset()
-        self._levels = partial(cells.trimmed, missing=spelled | {""})
-        plain_numbers = set(schema.names_of(Kind.NUMERIC)).difference(parts, schema.grades)
-        self._numeric = sorted({features[name] for name in plain_numbers} - set(found.values()))
-        if WEIGHTS in left_out:
-            self._numeric.append(found[left_out[WEIGHTS]])
+        self._missing_levels = frozenset({""})
+        if target is not None and isinstance(reader, Delimited):
+            self._missing_levels = MISSING
 
     def load(self, piece: Piece) -> Loaded:
-        table = self.reader.parse(piece, self.wanted, self._numeric)
+        """Return a piece as a batch. A cell that cannot be read is refused by line and column."""
         notices: list[str] = []
+        table = self.reader.parse(piece, self.wanted, self._numeric)
         table = self._with_parts(table, notices.append)
         n_read = len(table)
         rows = np.arange(n_read)  # Where in the piece each row of the batch is.
-        kept = {name: cells.as_text(table[self._others[name]]) for name in self._keep}
         labels = None
-        target = self._roles[0]
-        if target is not None:
-            codes, classes = read_target(table.column(self._others[target]), piece.last)
+        if self._target is not None:
+            codes, classes = read_target(table.column(self._others[self._target]), piece.last)
             if (codes < 0).any():
                 rows = np.flatnonzero(codes >= 0)
                 table = table.take(arrow.from_numpy(rows))
-                kept = {name: each.take(arrow.from_numpy(rows)) for name, each in kept.items()}
             labels = sort_classes(codes[rows], classes)
         try:
-            try:
-                batch = self._batch(table, notices.append)
-            except NumberError:
-                if target is not None:
-                    raise
-                batch = self._batch(
-                    self._without_notes(table, piece, notices.append), notices.append
-                )
+            batch = self._read_features(table, piece, notices.append)
         except CellError as error:
-            row = int(rows[error.row])
-            problem = self._problem(error, is_at_top=piece.number == 0 and row == 0)
-            where = f"{self.reader.where(piece, row)}, column {quoted(error.column)}"
-            raise ValueError(f"{where}: {problem}") from None
+            raise self._refusal(error, piece, int(rows[error.row])) from None
         except TypeError as error:
             raise ValueError(f"{self.reader.name}: {error}") from None
         weights = batch.weights
-        if piece.weights is not None and target is not None:
+        if piece.weights is not None and self._target is not None:
             weights = piece.weights[rows] if weights is None else piece.weights[rows] * weights
         batch = replace(batch, labels=labels, weights=weights)
+        kept = {name: cells.as_text(table[self._others[name]]) for name in self._keep}
         return Loaded(batch, kept, n_read - len(table), piece.done, notices)
 
+    def _read_features(self, table: Any, piece: Piece, note: Callable[[str], None]) -> Batch:
+        """Return the rows without their labels. At prediction, remarks among numbers are gaps."""
+        try:
+            return self._batch(table, note)
+        except NumberError:
+            if self._target is not None:
+                raise
+        return self._batch(self._without_remarks(table, piece, note), note)
+
     def _with_parts(self, table: Any, note: Callable[[str], None]) -> Any:
+        """Return a parsed piece with the parts of its timestamps as further columns."""
         for name in self._timestamps:
             parts = part_columns(table[self._features[name]], self.schema.timestamps[name], note)
             for part, column in parts.items():
@@ -131,24 +148,25 @@ class Loader:
         def column(position: int) -> Any:
             return table.column(self._features[self.schema.names[position]])
 
-        _, group, weight = self._roles
         return Batch(
             numeric=blank_numbers(self._numbers(table, note), self.schema),
-            categorical=read_categories(column, self.schema, len(table), self._levels),
+            categorical=read_categories(column, self.schema, len(table), self._factorise),
             text=read_text(column, self.schema),
-            weights=None if weight is None else self._weights(table[self._others[weight]], weight),
-            groups=None if group is None else self._groups(table[self._others[group]], group),
+            weights=None if self._weight is None else self._weights(table, self._weight),
+            groups=None if self._group is None else self._groups(table, self._group),
         )
 
-    def _without_notes(self, table: Any, piece: Piece, note: Callable[[str], None]) -> Any:
+    def _without_remarks(self, table: Any, piece: Piece, note: Callable[[str], None]) -> Any:
         """Return the piece less the words among the numbers of rows that training would leave out.
 
         Those are rows without a label among rows with one, such as a remark below a table.
         """
-        if fold(self.schema.target or "") not in map(fold, self.reader.columns):
+        target = self.schema.target or ""
+        if fold(target) not in map(fold, self.reader.columns):
             return table
-        labels = self.reader.parse(piece, match_columns(self.reader, [self.schema.target or ""]))
-        unlabelled = read_target(labels.column(0), piece.last)[0] < 0
+        labels = self.reader.parse(piece, match_columns(self.reader, [target]))
+        label_codes, _ = read_target(labels.column(0), piece.last)
+        unlabelled = label_codes < 0
         if unlabelled.all():
             return table
         for name in self.schema.names_of(Kind.NUMERIC):
@@ -157,48 +175,55 @@ class Loader:
                 continue
             codes, levels = factorise(table[at])
             words = [j for j, text in enumerate(levels) if is_word(text, self.reader.notation)]
-            is_note = unlabelled & np.isin(codes, words)
-            if is_note.any():
-                row = int(is_note.argmax())
+            is_remark = unlabelled & np.isin(codes, words)
+            if is_remark.any():
+                row = int(is_remark.argmax())
                 note(
                     f"{self.reader.where(piece, row)}: the row has no label, so "
                     f"{quoted(levels[codes[row]])} is taken for a remark, and counts as missing."
                 )
-                others = arrow.from_numpy(np.arange(len(table)), valid=~is_note)
-                table = table.set_column(at, table.column_names[at], table[at].take(others))
+                column = arrow.null_unless(table[at], ~is_remark)
+                table = table.set_column(at, table.column_names[at], column)
         return table
 
-    def _problem(self, error: CellError, is_at_top: bool) -> str:
-        """Return what is wrong with a cell, with advice that fits the command line."""
+    def _refusal(self, error: CellError, piece: Piece, row: int) -> ValueError:
+        """Return the error for a cell, with its line and with advice that fits the command line."""
+        where = f"{self.reader.where(piece, row)}, column {quoted(error.column)}"
         if not isinstance(error, NumberError):
-            return error.problem
+            return ValueError(f"{where}: {error.problem}")
         if error.other_mark:
-            mend = (
+            advice = (
                 f"The decimal mark was taken to be {self.reader.notation.decimal!r}, with no "
                 "thousands separator. Correct the cell, or give the decimal mark with --decimal."
             )
         elif any(map(str.isdigit, error.cell)):
-            mend = "Write just the number, or empty the cell. --ignore fits without the column."
+            advice = "Write just the number, or empty the cell. --ignore fits without the column."
         else:
-            mend = "Correct the cell or, if it means a gap, give it with --missing."
-        if is_at_top and isinstance(self.reader, Delimited):
-            mend += " If this row is more of the header, skip it with --skip-rows."
-        return f"{quoted(error.cell)} is not a number. {mend}"
+            advice = "Correct the cell or, if it means a gap, give it with --missing."
+        is_first_row = piece.number == 0 and row == 0
+        if is_first_row and isinstance(self.reader, Delimited):
+            advice += " If this row is more of the header, skip it with --skip-rows."
+        return ValueError(f"{where}: {quoted(error.cell)} is not a number. {advice}")
 
-    def _groups(self, column: Any, name: str) -> Array:
-        codes, levels = self._levels(column)
+    def _factorise(self, column: Any) -> tuple[Array, Array]:
+        return cells.trimmed(column, self._missing_levels)
+
+    def _groups(self, table: Any, name: str) -> Array:
+        codes, levels = self._factorise(table[self._others[name]])
         return group_keys(Coded(codes, levels.tolist()), name)
 
-    def _weights(self, column: Any, name: str) -> Array:
+    def _weights(self, table: Any, name: str) -> Array:
         notation = self.reader.notation
-        numbers = read_numbers(cells.cast_numbers(column, notation), name, notation)
-        weights = as_array(numbers).astype(np.float64)
-        if (wrong := ~np.isfinite(weights) | (weights < 0)).any():
-            raise CellError(name, int(wrong.argmax()), "a weight must be a number, 0 or more.")
+        column = cells.cast_numbers(table[self._others[name]], notation)
+        weights = as_array(read_numbers(column, name, notation)).astype(np.float64)
+        is_wrong = ~np.isfinite(weights) | (weights < 0)
+        if is_wrong.any():
+            raise CellError(name, int(is_wrong.argmax()), "a weight must be a number, 0 or more.")
         return weights
 
     def _numbers(self, table: Any, note: Callable[[str], None]) -> Array:
-        names, notation = self.schema.names_of(Kind.NUMERIC), self.reader.notation
+        """Return the numeric columns as one array, and refuse an infinite cell."""
+        names = self.schema.names_of(Kind.NUMERIC)
         if not names or not len(table):
             return np.empty((len(table), len(names)))
         table = table.select([self._features[name] for name in names])
@@ -206,12 +231,11 @@ class Loader:
             (rows,) = table.combine_chunks().to_batches()
             block = rows.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         else:
-            columns = [
-                read_numeric(
-                    cells.cast_numbers(column, notation), name, self.schema, notation, note
-                )
-                for name, column in zip(names, table.columns, strict=True)
-            ]
+            notation = self.reader.notation
+            columns = []
+            for name, column in zip(names, table.columns, strict=True):
+                column = cells.cast_numbers(column, notation)
+                columns.append(read_numeric(column, name, self.schema, notation, note))
             block = Columns(columns, range(len(table)))
         numbers = np.asarray(block)
         if np.isinf(numbers).any():
@@ -220,8 +244,8 @@ class Loader:
         return numbers
 
 
-def _to_arrow(column: Array | Coded) -> Any:
-    if not isinstance(column, Coded):
-        return arrow.from_numpy(column, valid=~np.isnan(column))
-    codes = arrow.from_numpy(column.codes, valid=column.codes >= 0)
-    return pa.DictionaryArray.from_arrays(codes, arrow.from_strings(column.values))
+def _to_arrow(part: Array | Coded) -> Any:
+    """Return a part of a timestamp as an Arrow array."""
+    if isinstance(part, Coded):
+        return arrow.from_codes(part.codes, part.values)
+    return arrow.from_numpy(part, valid=~np.isnan(part))

@@ -4,24 +4,23 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
 from posteriori.tables.batch import Array, Batch, Categories
-from posteriori.tables.columns.factors import relevel
+from posteriori.tables.columns.factors import count_levels, relevel
 from posteriori.tables.columns.lookalikes import alike, usual_spellings
-from posteriori.tables.columns.spelling import MISSING, quoted
+from posteriori.tables.columns.spelling import MAX_NAMED, MISSING, quoted
 from posteriori.tables.labels import sort_classes
 from posteriori.tables.limits import check_classes
 from posteriori.tables.schema import Kind, Schema
-from posteriori.tables.source import Source
+from posteriori.tables.source import Source, reduce_both
 
 T = TypeVar("T")
 Counts = list[Counter[Any] | None]  # For the labels and then each categorical column.
 
-_WATCHED_LEVELS = 1000  # A column with more is not counted, which bounds memory.
-_MOST_NOTICES = 5
+_MAX_COUNTED_LEVELS = 1000  # A column with more is not counted, which bounds memory.
 
 
 class Respelled:
@@ -50,21 +49,23 @@ class Respelled:
         self._source = source
         self._schema = schema
         self._note = note
-        self._columns = (None, *schema.names_of(Kind.CATEGORICAL))
-        self._known = [*known, *[{}] * (len(self._columns) - len(known))]
+        self._columns = (None, *schema.names_of(Kind.CATEGORICAL))  # None stands for the labels.
+        self._known = list(known)
+        self._known += [{} for _ in self._columns[len(known) :]]
         self._usual: list[dict[str, str]] | None = None
 
     def reduce(self, summarise: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
         if self._usual is None:
-            counting = partial(_counted, summarise), partial(_combined, combine)
-            result, counts = self._source.reduce(*counting)
+            result, counts = reduce_both(self._source, (summarise, combine), (_count, _add_counts))
             self._usual = self._judge(counts)
             if not any(self._usual):
-                return cast(T, result)
+                return result
         return self._source.reduce(partial(_respelled, summarise, self._usual), combine)
 
     def _judge(self, counts: Counts) -> list[dict[str, str]]:
-        found, notices = [], []
+        """Return each column's mapping to the usual spellings, and give the notices."""
+        mappings = []
+        notices = []
         for column, seen, known in zip(self._columns, counts, self._known, strict=True):
             every = Counter(known) + (seen or Counter())
             as_typed = (column or self._schema.target) in self._schema.declared
@@ -80,18 +81,18 @@ class Respelled:
             apart = every.keys() - forms.keys() - strays.keys()
             reason = " The column was declared, so it is taken as typed." if as_typed else ""
             notices += [notice + reason for notice in describe_alike(apart, column)]
-            found.append(forms | strays)
+            mappings.append(forms | strays)
         gaps = [
             f"The label {quoted(label)} is a class. Empty the cell to leave a row out."
             for label in sorted(map(str, counts[0] or ()))
             if label.lower() in MISSING
         ]
         self._note(*abridged(notices), *gaps)
-        return found
+        return mappings
 
 
 def describe_alike(values: Iterable[Any], column: str | None = None) -> Iterator[str]:
-    """A notice for each group of labels, or of a column's levels, that differ only in spelling."""
+    """Yield a notice for each group of labels, or of a column's levels, that are spelled alike."""
     where = "The labels" if column is None else f"In column {quoted(column)},"
     for group in alike(values):
         yield (
@@ -101,50 +102,58 @@ def describe_alike(values: Iterable[Any], column: str | None = None) -> Iterator
 
 
 def abridged(notices: list[str]) -> list[str]:
-    """The first few notices about spelling."""
-    more = len(notices) - _MOST_NOTICES
-    return notices[:_MOST_NOTICES] + [f"{more:,} more notices about spelling."] * (more > 0)
+    """Return the first few notices about spelling, and one that counts the rest."""
+    n_more = len(notices) - MAX_NAMED
+    if n_more <= 0:
+        return notices
+    return [*notices[:MAX_NAMED], f"{n_more:,} more notices about spelling."]
 
 
-def _coded(batch: Batch) -> list[tuple[Array, Array]]:
+def _categorical_columns(batch: Batch) -> list[tuple[Array, Array]]:
+    return list(zip(batch.categorical.codes.T, batch.categorical.levels, strict=True))
+
+
+def _count(batch: Batch) -> Counts:
+    """Return the rows of each label and of each level, or None for a column of too many levels."""
     assert batch.labels is not None
-    return [batch.labels, *zip(batch.categorical.codes.T, batch.categorical.levels, strict=True)]
+    counts: Counts = [_count_column(*batch.labels)]
+    for codes, levels in _categorical_columns(batch):
+        counts.append(_count_column(codes, levels) if len(levels) <= _MAX_COUNTED_LEVELS else None)
+    return counts
 
 
-def _counted(summarise: Callable[[Batch], T], batch: Batch) -> tuple[T, Counts]:
-    counts: Counts = []
-    for codes, levels in _coded(batch):
-        if counts and len(levels) > _WATCHED_LEVELS:
-            counts.append(None)
-        else:
-            rows = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
-            counts.append(Counter(dict(zip(levels.tolist(), rows.tolist(), strict=True))))
-    return summarise(batch), counts
+def _count_column(codes: Array, levels: Array) -> Counter[Any]:
+    n_rows = count_levels(codes, len(levels))
+    return Counter(dict(zip(levels.tolist(), n_rows.tolist(), strict=True)))
 
 
-def _combined(
-    combine: Callable[[T, T], T], first: tuple[T, Counts], second: tuple[T, Counts]
-) -> tuple[T, Counts]:
-    labels, *levels = (
+def _add_counts(first: Counts, second: Counts) -> Counts:
+    labels, *columns = (
         None if ours is None or theirs is None else ours + theirs
-        for ours, theirs in zip(first[1], second[1], strict=True)
+        for ours, theirs in zip(first, second, strict=True)
     )
     check_classes(len(labels or ()))
-    watched = [None if len(each or ()) > _WATCHED_LEVELS else each for each in levels]
-    return combine(first[0], second[0]), [labels, *watched]
+    total = [labels]
+    for counts in columns:
+        total.append(counts if len(counts or ()) <= _MAX_COUNTED_LEVELS else None)
+    return total
 
 
 def _respelled(summarise: Callable[[Batch], T], usual: list[dict[str, str]], batch: Batch) -> T:
+    """Return the summary of a batch whose labels and levels have their usual spellings."""
     if not any(usual):
         return summarise(batch)
-    labels, *columns = (
-        relevel(codes, [to.get(level, level) for level in levels.tolist()])
-        if to
-        else (codes, levels)
-        for (codes, levels), to in zip(_coded(batch), usual, strict=True)
-    )
+    assert batch.labels is not None
+    labels = sort_classes(*_respell_column(*batch.labels, usual[0]))
     codes = np.empty_like(batch.categorical.codes)
-    for j, (column, _) in enumerate(columns):
-        codes[:, j] = column
-    categories = Categories(codes, tuple(levels for _, levels in columns))
-    return summarise(replace(batch, labels=sort_classes(*labels), categorical=categories))
+    levels = []
+    for j, column in enumerate(_categorical_columns(batch)):
+        codes[:, j], column_levels = _respell_column(*column, usual[j + 1])
+        levels.append(column_levels)
+    return summarise(replace(batch, labels=labels, categorical=Categories(codes, tuple(levels))))
+
+
+def _respell_column(codes: Array, levels: Array, usual: dict[str, str]) -> tuple[Array, Array]:
+    if not usual:
+        return codes, levels
+    return relevel(codes, [usual.get(level, level) for level in levels.tolist()])

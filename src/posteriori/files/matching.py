@@ -11,11 +11,12 @@ from posteriori.tables.schema import Kind, Schema
 
 
 def match_columns(reader: Reader, names: Sequence[str]) -> list[int]:
-    """The position of each name in the file. One that is absent or repeated is an error."""
+    """Return the position of each name in the file. One that is absent or repeated is an error."""
     columns = reader.columns
-    exact, repeats = {name: j for j, name in enumerate(columns)}, Counter(columns)
-    folded = Counter(map(fold, columns))
-    loose = {fold(name): j for j, name in enumerate(columns) if folded[fold(name)] == 1}
+    n_uses = Counter(columns)
+    n_folded_uses = Counter(map(fold, columns))
+    exact = {name: j for j, name in enumerate(columns)}
+    loose = {fold(name): j for j, name in enumerate(columns) if n_folded_uses[fold(name)] == 1}
     positions = []
     for name in names:
         position = exact.get(name, loose.get(fold(name)))
@@ -25,7 +26,7 @@ def match_columns(reader: Reader, names: Sequence[str]) -> list[int]:
             except ValueError as error:
                 check_header(reader)
                 raise ValueError(f"{reader.name}: {error}") from None
-        if repeats[columns[position]] > 1:
+        if n_uses[columns[position]] > 1:
             check_header(reader)
             raise ValueError(
                 f"{reader.name}: more than one column is called {quoted(name)}. Rename or drop one."
@@ -37,9 +38,8 @@ def match_columns(reader: Reader, names: Sequence[str]) -> list[int]:
 def given_columns(reader: Reader, schema: Schema) -> tuple[str, ...]:
     """Return the schema's names, with each timestamp in place of parts that the file lacks."""
     present = set(reader.columns)
-    return schema.packed(
-        [name for name, parts in schema.timestamps.items() if parts.keys() - present]
-    )
+    lacking = [name for name, parts in schema.timestamps.items() if parts.keys() - present]
+    return schema.packed(lacking)
 
 
 def match_schema(
@@ -55,25 +55,36 @@ def match_schema(
     used = schema.name_set.difference(schema.names_of(Kind.IGNORED))
     used |= {name for name, parts in schema.timestamps.items() if not used.isdisjoint(parts)}
     names = [name for name in given if name in used]
-    if reader.named is False or not (schema.named or set(names) <= set(reader.columns)):
-        check_header(reader)
-        # A target that has a name is no measurement, whereas a numbered one may be left out.
-        least = reader.named is True and not labels and schema.target is not None
-        for count in range(least, len(others) + 1):
-            aside = set(map(fold, [*labels, *others[:count]]))
-            rest = [j for j, name in enumerate(reader.columns) if fold(name) not in aside]
-            if len(rest) == len(given):
-                return {name: j for name, j in zip(given, rest, strict=True) if name in used}
-        mend = "add a header." if schema.named else "name them x0, x1..."
-        raise ValueError(
-            f"{reader.name} has {len(reader.columns)} columns, and the model was fitted on "
-            f"{len(given)}. Give just those, in order, or {mend}"
-        )
+    has_the_names = schema.named or set(names) <= set(reader.columns)
+    if reader.named is False or not has_the_names:
+        in_order = _positions_in_order(reader, schema, len(given), labels, others)
+        return {name: j for name, j in zip(given, in_order, strict=True) if name in used}
     positions = match_columns(reader, names)
     if len(set(positions)) < len(positions):
         absent = next(name for name in names if name not in reader.columns)
         raise ValueError(f"{reader.name}: There is no column {quoted(absent)}.")
     return dict(zip(names, positions, strict=True))
+
+
+def _positions_in_order(
+    reader: Reader, schema: Schema, width: int, labels: Sequence[str], others: Sequence[str]
+) -> list[int]:
+    """Return the `width` positions that remain without the `labels` and the first few `others`."""
+    check_header(reader)
+    # An unread target comes first among the others. If the file names it, it is no measurement,
+    # whereas a file without names may have left it out.
+    must_skip_target = reader.named is True and not labels and schema.target is not None
+    fewest = 1 if must_skip_target else 0
+    for n_others in range(fewest, len(others) + 1):
+        aside = set(map(fold, [*labels, *others[:n_others]]))
+        rest = [j for j, name in enumerate(reader.columns) if fold(name) not in aside]
+        if len(rest) == width:
+            return rest
+    advice = "add a header." if schema.named else "name them x0, x1..."
+    raise ValueError(
+        f"{reader.name} has {len(reader.columns)} columns, and the model was fitted on "
+        f"{width}. Give just those, in order, or {advice}"
+    )
 
 
 def check_header(reader: Reader) -> None:

@@ -65,9 +65,11 @@ def write_table(
     first = next(remaining, None)
     if first is None:
         raise ValueError("There are no rows to write.")
-    names, batches = list(first), chain([first], remaining)
+    names = list(first)
+    batches = chain([first], remaining)
     name = os.fspath(path or "-").lower()
-    as_json |= name.removesuffix(".gz").endswith(_JSON_SUFFIXES)
+    if name.removesuffix(".gz").endswith(_JSON_SUFFIXES):
+        as_json = True
     write = _write_json if as_json else _write_csv
     if path is None or path == "-":
         sys.stdout.flush()
@@ -81,15 +83,17 @@ def write_table(
         if name.endswith(".parquet") and not as_json:
             return _write_parquet(names, batches, file)
         if name.endswith(".gz"):
-            file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+            file = stack.enter_context(
+                gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0)
+            )
         return write(names, batches, file)
 
 
 def _write_csv(names: list[str], batches: Iterable[Results], file: IO[bytes]) -> int:
-    terminal = file.isatty()
-    header = _escape(arrow.from_strings(names), terminal).to_pylist()
+    is_terminal = file.isatty()
+    header = _escape(arrow.from_strings(names), is_terminal).to_pylist()
     file.write(",".join(header).encode() + b"\n")
-    return _write_lines(partial(_csv_lines, names, terminal), batches, file)
+    return _write_lines(partial(_csv_lines, names, is_terminal), batches, file)
 
 
 def _write_json(names: list[str], batches: Iterable[Results], file: IO[bytes]) -> int:
@@ -99,9 +103,11 @@ def _write_json(names: list[str], batches: Iterable[Results], file: IO[bytes]) -
 def _write_lines(
     to_lines: Callable[[Results], Any], batches: Iterable[Results], file: IO[bytes]
 ) -> int:
+    """Write the lines that `to_lines` makes of each batch, and return their number."""
     n_rows = 0
     for lines in map_ahead(to_lines, batches):
         n_rows += len(lines)
+        # The lines lie end to end in Arrow's buffer of characters, so they are written from it.
         size = pc.sum(pc.binary_length(lines), min_count=0).as_py()
         data = memoryview(lines.buffers()[2] or b"")[:size]
         while data:  # An unbuffered standard output may take only a part.
@@ -113,14 +119,15 @@ def _write_lines(
 def _write_parquet(names: list[str], batches: Iterable[Results], file: IO[bytes]) -> int:
     import pyarrow.parquet as pq
 
-    n_rows, writer = 0, None
+    n_rows = 0
+    writer = None
     with ExitStack() as stack:
         for batch in batches:
             table = pa.Table.from_arrays([_to_arrow(batch[name]) for name in names], names=names)
-            texts = [name for name in names if arrow.is_string(table[name])]
-            writer = writer or stack.enter_context(
-                pq.ParquetWriter(file, table.schema, use_dictionary=texts)
-            )
+            if writer is None:
+                texts = [name for name in names if arrow.is_string(table[name])]
+                writer = pq.ParquetWriter(file, table.schema, use_dictionary=texts)
+                stack.enter_context(writer)
             writer.write_table(table)
             n_rows += len(table)
     return n_rows
@@ -128,58 +135,64 @@ def _write_parquet(names: list[str], batches: Iterable[Results], file: IO[bytes]
 
 def _to_arrow(column: Any) -> Any:
     if isinstance(column, Labels):
-        return _pick(_to_arrow(column.classes), column.codes)
+        return arrow.take_or_null(_to_arrow(column.classes), column.codes)
     if not isinstance(column, np.ndarray):
         return arrow.whole(column)
-    return arrow.from_numpy(column, ~np.isnan(column) if column.dtype.kind == "f" else None)
-
-
-def _pick(values: Any, codes: Any) -> Any:
-    return values.take(arrow.from_numpy(codes, codes >= 0))
+    if column.dtype.kind == "f":
+        return arrow.from_numpy(column, valid=~np.isnan(column))
+    return arrow.from_numpy(column)
 
 
 def _json_lines(names: list[str], batch: Results) -> Any:
-    keys = [f"{',' if at else '{'}{json.dumps(name)}:" for at, name in enumerate(names)]
-    *before, end = arrow.from_strings([*keys, "}\n"])
-    values = (pc.coalesce(_json_values(batch[name]), _NULL) for name in names)
-    pairs = chain.from_iterable(zip(before, values, strict=True))
-    return pc.binary_join_element_wise(*pairs, end, _NOTHING)
+    """Return a line of JSON for each row, as an Arrow array."""
+    keys = [f"{json.dumps(name)}:" for name in names]
+    punctuated = ["{" + keys[0], *("," + key for key in keys[1:]), "}\n"]
+    *before_values, end = arrow.from_strings(punctuated)
+    parts = []
+    for before, name in zip(before_values, names, strict=True):
+        parts += [before, pc.coalesce(_json_values(batch[name]), _NULL)]
+    return pc.binary_join_element_wise(*parts, end, _NOTHING)  # The last argument separates.
 
 
 def _json_values(column: Any) -> Any:
     if isinstance(column, Labels):
-        return _pick(_json_values(column.classes), column.codes)
+        return arrow.take_or_null(_json_values(column.classes), column.codes)
     values = _to_arrow(column)
     if arrow.is_number(values):
         return as_text(values)
     return arrow.from_strings(map(json.dumps, values.to_pylist()))
 
 
-def _csv_lines(names: list[str], terminal: bool, batch: Results) -> Any:
-    cells = [_cells(batch[name], terminal) for name in names]
+def _csv_lines(names: list[str], is_terminal: bool, batch: Results) -> Any:
+    """Return a line of CSV for each row, as an Arrow array."""
+    cells = [_csv_cells(batch[name], is_terminal) for name in names]
     if len(cells) == 1:  # An empty line would not be read as a row.
         cells = [pc.replace_substring_regex(pc.coalesce(cells[0], _NOTHING), "^$", '""')]
     join = partial(pc.binary_join_element_wise, null_handling="replace")
-    return join(*cells[:-1], join(cells[-1], _NOTHING, _NEWLINE), _COMMA)
+    last_with_newline = join(cells[-1], _NOTHING, _NEWLINE)  # The last argument separates.
+    return join(*cells[:-1], last_with_newline, _COMMA)
 
 
-def _cells(column: Any, terminal: bool) -> Any:
+def _csv_cells(column: Any, is_terminal: bool) -> Any:
     if isinstance(column, Labels):
-        return _pick(_cells(column.classes, terminal), column.codes)
+        return arrow.take_or_null(_csv_cells(column.classes, is_terminal), column.codes)
     values = _to_arrow(column)
-    return as_text(values) if arrow.is_number(values) else _escape(as_text(values), terminal)
+    return as_text(values) if arrow.is_number(values) else _escape(as_text(values), is_terminal)
 
 
-def _escape(texts: Any, terminal: bool) -> Any:
-    if terminal:
+def _escape(texts: Any, is_terminal: bool) -> Any:
+    """Return texts as CSV cells that neither a spreadsheet nor a terminal would act on."""
+    if is_terminal:
         texts = pc.replace_substring_regex(texts, _CONTROL, "\ufffd")
-    runs = pc.match_substring_regex(texts, FORMULA)
-    if pc.any(runs).as_py():
-        runs = pc.and_not(runs, pc.match_substring_regex(texts, HARMLESS))
-        texts = pc.if_else(runs, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
+    is_formula = pc.match_substring_regex(texts, FORMULA)
+    if pc.any(is_formula).as_py():
+        is_formula = pc.and_not(is_formula, pc.match_substring_regex(texts, HARMLESS))
+        texts = pc.if_else(is_formula, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
     # Semicolons and tabs too, since a spreadsheet may split at them and so start a new cell.
-    splits = pc.match_substring_regex(texts, r'[",;\t\r\n]')
-    if pc.any(splits).as_py():
+    needs_quotes = pc.match_substring_regex(texts, r'[",;\t\r\n]')
+    if pc.any(needs_quotes).as_py():
         doubled = pc.replace_substring(texts, '"', '""')
-        texts = pc.if_else(splits, pc.replace_substring_regex(doubled, r"(?s)^.+$", r'"\0"'), texts)
+        texts = pc.if_else(
+            needs_quotes, pc.replace_substring_regex(doubled, r"(?s)^.+$", r'"\0"'), texts
+        )
     return texts

@@ -53,7 +53,7 @@ class Options:
         if self.header_row is not None and self.header is False:
             raise ValueError("Give --header-row or --no-header, not both.")
         mark = self.delimiter
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+        if mark is not None and not _can_separate(mark):
             raise ValueError(
                 f"--separator must be tab, space or one character such as ';', not {quoted(mark)}."
             )
@@ -66,7 +66,14 @@ class Options:
 
     @property
     def delimiter(self) -> str | None:
-        return self.separator and _SEPARATORS.get(self.separator, self.separator)
+        """The character that `separator` stands for."""
+        if self.separator is None:
+            return None
+        return _SEPARATORS.get(self.separator, self.separator)
+
+
+def _can_separate(mark: str) -> bool:
+    return len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'
 
 
 class Piece(NamedTuple):
@@ -83,7 +90,10 @@ class Piece(NamedTuple):
 
 
 class Reader(Protocol):
-    """`named` is false if the columns are only numbered, and None if their names look like data."""
+    """One open file, whose `size` is in bytes and whose `name` is for messages.
+
+    `named` is False if its columns are only numbered, and None if their names look like data.
+    """
 
     name: str
     columns: tuple[str, ...]
@@ -93,13 +103,13 @@ class Reader(Protocol):
     size: int
 
     def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
-        """A pass over the file, for the columns at these positions."""
+        """Yield the pieces of a new pass over the file, for the columns at these positions."""
         ...
 
     def parse(
         self, piece: Piece, wanted: Sequence[int], numeric: Collection[int] | None = None
     ) -> Any:
-        """An Arrow table of the wanted columns.
+        """Return an Arrow table of the wanted columns.
 
         `numeric` lists those that are read as numbers, once that is known. They may come back as
         floats.
@@ -107,5 +117,5 @@ class Reader(Protocol):
         ...
 
     def where(self, piece: Piece, row: int) -> str:
-        """The file and line of a row, for a message. May reread the file."""
+        """Return the file and line of a row, for a message. This may reread the file."""
         ...

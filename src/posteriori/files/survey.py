@@ -25,8 +25,9 @@ from posteriori.tables.kinds.rules import judge_census
 from posteriori.tables.kinds.verdicts import Verdict
 from posteriori.tables.schema import Kind, MissingValue
 
-_FIRST_ROWS = 10_000
-_MATRIX_COLUMNS = 100  # Among this many columns of numbers, one with few values is a count.
+_FIRST_ROWS = 10_000  # About a block of the file, so they cost no further reading.
+_MIN_MATRIX_COLUMNS = 101  # Among this many columns of numbers, one with few values is a count.
+_MAX_NAMED_FILES = 3
 _SPILL = Verdict(Kind.IGNORED, "unnamed and nearly empty")
 
 
@@ -43,8 +44,11 @@ def survey(
     *features, labels = head.columns
     if check_target:
         refuse_measurement(*read_target(labels, ends_file=False), target, notation)
-    starts = {name: cast_numbers(c, notation) for name, c in zip(names, features, strict=True)}
-    is_matrix = sum(isinstance(start, np.ndarray) for start in starts.values()) > _MATRIX_COLUMNS
+    starts = {
+        name: cast_numbers(cells, notation) for name, cells in zip(names, features, strict=True)
+    }
+    n_cast = sum(isinstance(start, np.ndarray) for start in starts.values())
+    is_matrix = n_cast >= _MIN_MATRIX_COLUMNS
 
     verdicts = {}
     for name, start in starts.items():
@@ -69,13 +73,15 @@ class NoRowsError(ValueError):
 
 
 def no_rows(readers: Sequence[Reader], target: str | None) -> NoRowsError:
-    files = ", ".join(reader.name for reader in readers[:3]) + ", ..." * (len(readers) > 3)
+    files = ", ".join(reader.name for reader in readers[:_MAX_NAMED_FILES])
+    if len(readers) > _MAX_NAMED_FILES:
+        files += ", ..."
     lacking = "rows of data" if target is None else f"rows of data with a label in {target!r}"
     return NoRowsError(f"{files}: there is a header but no {lacking}.")
 
 
 def first_rows(readers: Sequence[Reader], names: Sequence[str], target: str) -> tuple[Any, bool]:
-    """The first labelled rows, target last, and whether they are all there is."""
+    """Return the first labelled rows, target last, and whether they are all there is."""
     for reader in readers:
         wanted = match_columns(reader, [*names, target])
         for piece in reader.pieces(wanted):
@@ -103,18 +109,24 @@ def _count_piece(reader: Reader, wanted: Sequence[int], piece: Piece) -> list[Ce
 
 
 def _labelled(reader: Reader, wanted: Sequence[int], piece: Piece) -> Any:
+    """Return the rows of a piece that have a label, which is the last wanted column."""
     table = reader.parse(piece, wanted)
-    labelled = read_target(table.column(len(wanted) - 1), piece.last)[0] >= 0
+    codes, _ = read_target(table.column(len(wanted) - 1), piece.last)
+    labelled = codes >= 0
     return table if labelled.all() else table.filter(arrow.from_numpy(labelled))
 
 
 def _is_spill(name: str, values: Any) -> bool:
-    """Whether the column holds only what a few long rows, or notes beside the table, put there."""
+    """Return whether a column has only what a few long rows or notes in a margin put there."""
     if not name.startswith("Unnamed: "):
         return False
-    is_array = isinstance(values, np.ndarray)
-    n_filled = (~np.isnan(values)).sum() if is_array else (factorise(values)[0] >= 0).sum()
-    return bool(n_filled <= max(len(values) // 10, 1) < len(values))
+    if isinstance(values, np.ndarray):
+        is_filled = ~np.isnan(values)
+    else:
+        codes, _ = factorise(values)
+        is_filled = codes >= 0
+    a_tenth = max(len(values) // 10, 1)
+    return len(values) > 1 and int(is_filled.sum()) <= a_tenth
 
 
 def _may_be_codes(start: Any) -> bool:

@@ -62,7 +62,8 @@ class Files:
 
     def __init__(self, paths: Name | Iterable[Name], **options: Any) -> None:
         several = [paths] if isinstance(paths, str | os.PathLike) else paths
-        self.paths, self.options = [os.fspath(path) for path in several], Options(**options)
+        self.paths = [os.fspath(path) for path in several]
+        self.options = Options(**options)
         if not self.paths:
             raise ValueError("Give at least one file.")
         if self.paths.count("-") > 1:
@@ -98,7 +99,7 @@ class Files:
         group: str | None = None,
         weight: str | None = None,
     ) -> Schema:
-        """The kinds of all columns but `target`.
+        """Return the schema of all the columns but `target`.
 
         A target that looks like a measurement is refused, unless it is listed in `categorical`.
         Names match exactly, else ignoring case and outer spaces. `Schema.target` is the name as
@@ -115,34 +116,27 @@ class Files:
             raise ValueError(
                 f"{quoted(target)} is the target, so it cannot be {declared[target].kind}."
             )
-        verdicts = dict(declared)
-        roles = {target: "the target"}
-        for role, given in ((GROUPS, group), (WEIGHTS, weight)):
-            if given is not None:
-                name = self._spelled(given)
-                if roles.setdefault(name, role) != role:
-                    raise ValueError(f"{quoted(name)} cannot be both {roles[name]} and {role}.")
-                verdicts[name] = Verdict(Kind.IGNORED, role)
+        verdicts = declared | self._verdicts_on_roles(target, group, weight)
         self._check_first_rows(target)
         names = [name for name in self.columns if name != target]
         undeclared = [name for name in names if name not in verdicts]
         self._expect([*undeclared, target])
         missing_values = self.missing_values(names)
-        verdicts |= survey(
-            self._readers, undeclared, target, target not in verdicts, missing_values
-        )
+        check_target = target not in declared
+        verdicts |= survey(self._readers, undeclared, target, check_target, missing_values)
         for reader in self._readers[1:]:
             if set(map(fold, reader.columns)) - set(map(fold, first.columns)):
                 self.note(f"{reader.name}: left out the columns that {first.name} lacks.")
+        in_order = [verdicts[name] for name in names]
         schema = build_schema(
-            names, [verdicts[name] for name in names], True, target, missing_values
+            names, in_order, named=True, target=target, missing_values=missing_values
         )
         schema = replace(schema, declared=frozenset(declared))
         schema = screened(schema, lambda some: Stream(partial(self.batches, some, labelled=True)))
         return schema if group is None else as_grouped(schema)
 
     def missing_values(self, names: Sequence[str]) -> dict[str, tuple[MissingValue, ...]]:
-        """What the option `missing` gives for each of these columns."""
+        """Return the values that the option `missing` gives for each of these columns."""
         everywhere = []
         by_column = defaultdict(list)
         for given in self.options.missing or ():
@@ -155,21 +149,23 @@ class Files:
         return declared_gaps(names, everywhere) | declared_gaps(names, own)
 
     def first_cells(self, names: Sequence[str], target: str) -> dict[str, Any]:
-        """The first labelled cells of the named columns, less those that are absent or empty."""
+        """Return the first labelled cells of the named columns that are there and not empty."""
         present = set.intersection(*(set(map(fold, each.columns)) for each in self._readers))
-        if not (names := [name for name in names if fold(name) in present]):
+        names = [name for name in names if fold(name) in present]
+        if not names:
             return {}
         table, _ = first_rows(self._readers, names, target)
-        return {
-            name: cast_numbers(column, self._readers[0].notation)
-            for name, column in zip(names, table.columns, strict=False)
-            if len(trimmed(as_text(column), MISSING_NUMBER)[1])
-        }
+        found = {}
+        for j, name in enumerate(names):
+            _, values = trimmed(as_text(table[j]), MISSING_NUMBER)
+            if len(values):
+                found[name] = cast_numbers(table[j], self._readers[0].notation)
+        return found
 
     def batches(
         self, schema: Schema, *, labelled: bool, progress: Progress | None = None
     ) -> Iterator[Batch]:
-        """A new pass over the rows, of at least one batch, none of them empty.
+        """Yield the batches of a new pass over the rows: at least one, and none of them empty.
 
         Columns are matched by name; extra ones are skipped and ignored ones need not be there.
         With `labelled`, labels come from the column `schema.target` and rows without one are left
@@ -186,7 +182,7 @@ class Files:
         labelled: bool = False,
         progress: Progress | None = None,
     ) -> Iterator[tuple[Batch, dict[str, Any]]]:
-        """As `batches`, each with the `keep` columns as untouched text, ready for `write_table`.
+        """Yield each of `batches` with its `keep` columns as untouched text, for `write_table`.
 
         The dict goes from the name, as the first file spells it, to an Arrow array of strings.
         """
@@ -201,26 +197,32 @@ class Files:
         keep = [name if name in schema.time_parts else self._spelled(name) for name in keep]
         schema = schema.also_missing(self.missing_values(schema.given_names))
         loaders = [Loader(reader, schema, target, keep) for reader in self._readers]
-        total = sum(reader.size for reader in self._readers)
-        start = finished = 0
+        total_bytes = sum(reader.size for reader in self._readers)
+        finished_bytes = 0
+        n_rows = 0
         for loader in loaders:
-            reader, unlabelled = loader.reader, 0
+            reader = loader.reader
+            n_unlabelled = 0
             for loaded in map_ahead(loader.load, reader.pieces(loader.wanted), len(loader.wanted)):
                 batch = loaded.batch
-                unlabelled += loaded.unlabelled
+                n_unlabelled += loaded.n_unlabelled
                 self.note(*loaded.notices)
                 if len(batch):
-                    yield replace(batch, start=start), loaded.kept
-                start += len(batch)
+                    yield replace(batch, start=n_rows), loaded.kept
+                n_rows += len(batch)
                 if progress:
-                    progress((finished + loaded.done * reader.size) / total)
-            finished += reader.size
+                    progress((finished_bytes + loaded.done * reader.size) / total_bytes)
+            finished_bytes += reader.size
             self.note(*reader.notices)
-            if unlabelled:
-                rows = "1 row that has" if unlabelled == 1 else f"{unlabelled:,} rows that have"
+            if n_unlabelled:
+                rows = "1 row that has" if n_unlabelled == 1 else f"{n_unlabelled:,} rows that have"
                 self.note(f"{reader.name}: left out {rows} no label in {quoted(target)}.")
-        if not start:
+        if not n_rows:
             raise no_rows(self._readers, target)
+
+    def note(self, *notices: str) -> None:
+        """Add to `notices` those that it does not have yet."""
+        self.notices.extend(notice for notice in notices if notice not in self.notices)
 
     def close(self) -> None:
         """Remove the temporary copies of pipes, spreadsheets and JSON Lines."""
@@ -238,28 +240,50 @@ class Files:
         return self.opener, ([os.path.abspath(path) for path in self.paths],)
 
     def _open(self, given: str) -> None:
-        name = "standard input" if given == "-" else given if given.isprintable() else repr(given)
+        """Add the reader of a file, or those of a folder."""
+        if given == "-":
+            name = "standard input"
+        elif given.isprintable():
+            name = given
+        else:
+            name = repr(given)
         for reader in open_readers(self._rereadable(given), name, self.options, self._temporary):
             self._readers.append(reader)
             self.note(*reader.notices)
 
+    def _verdicts_on_roles(
+        self, target: str, group: str | None, weight: str | None
+    ) -> dict[str, Verdict]:
+        """Return the verdicts that set aside the columns of groups and of weights."""
+        roles = {target: "the target"}
+        for role, given in ((GROUPS, group), (WEIGHTS, weight)):
+            if given is None:
+                continue
+            name = self._spelled(given)
+            if name in roles:
+                raise ValueError(f"{quoted(name)} cannot be both {roles[name]} and {role}.")
+            roles[name] = role
+        return {name: Verdict(Kind.IGNORED, role) for name, role in roles.items() if name != target}
+
     def _expect(self, names: Sequence[str]) -> None:
+        """Let JSON Lines have these columns, even if no record has their keys."""
         for reader in self._readers:
             if isinstance(reader, Records):
                 reader.expect(names)
                 self.note(*reader.notices)
 
     def _check_first_rows(self, target: str) -> None:
+        """Refuse a text file whose first rows seem to continue its header."""
         for reader in self._readers:
             if isinstance(reader, Delimited):
                 reader.check_first_rows(match_columns(reader, [target])[0])
 
     def _spelled(self, name: str) -> str:
-        """As the first file spells it."""
+        """Return a column's name as the first file spells it."""
         return self.columns[match_columns(self._readers[0], [name])[0]]
 
     def _rereadable(self, given: str) -> Path:
-        """The file itself, or a copy of what a pipe holds."""
+        """Return the file itself, or a copy of what a pipe holds."""
         if given != "-" and (Path(given).is_file() or Path(given).is_dir()):
             return Path(given).absolute()
         copy = self._temporary()
@@ -269,8 +293,5 @@ class Files:
         return copy
 
     def _temporary(self) -> Path:
+        """Return a path for a scratch file, which `close` removes."""
         return Path(self._scratch.enter_context(TemporaryDirectory(prefix="posteriori-")), "table")
-
-    def note(self, *notices: str) -> None:
-        """Add to `notices`."""
-        self.notices.extend(notice for notice in notices if notice not in self.notices)

@@ -10,18 +10,21 @@ import pyarrow as pa
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST = 4  # Each thread holds a block, so this bounds memory on a large machine.
-_WIDE = 5000  # Arrow needs several kilobytes for each column on each thread.
+_MAX_THREADS = 4  # Each thread holds a block, so this bounds memory on a large machine.
+_MAX_THREADED_COLUMNS = 5000  # Arrow needs several kilobytes for each column on each thread.
 
 
 def map_ahead(function: Callable[[T], R], items: Iterable[T], width: int = 0) -> Iterator[R]:
-    """Like `map`, a few items of `width` columns ahead. Follows `OMP_NUM_THREADS`."""
-    workers = 1 if width > _WIDE else min(pa.cpu_count(), _MOST)
+    """Yield `function` of each item in order, working a few items ahead on other threads.
+
+    `width` is the number of columns in an item. The threads follow `OMP_NUM_THREADS`.
+    """
+    n_threads = 1 if width > _MAX_THREADED_COLUMNS else min(pa.cpu_count(), _MAX_THREADS)
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(n_threads) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > workers:
+            if len(pending) > n_threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -1,4 +1,9 @@
-"""Telling a file's format from its content."""
+"""A `Reader` for each format, chosen by the file's content.
+
+`delimited.py` reads CSV and TSV, and spreadsheets once `excel.py` has turned them into CSV. It
+takes lines from `text.py`, quoting from `dialect.py`, the header's place from `layout.py` and the
+decimal mark from `notation.py`. The other formats bring their own types, and extend `typed.py`.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,6 +14,8 @@ from posteriori.files.formats.records import Records
 from posteriori.files.formats.text import Text
 from posteriori.files.reader import Options, Reader
 
+# How files of each format begin.
+_PARQUET = b"PAR1\x15"
 _SPREADSHEET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SPSS = (b"$FL2", b"$FL3")
 _SAS = (bytes(12) + b"\xc2\xea\x81\x60", b"HEADER RECORD*******LIB")  # A data set; transport.
@@ -24,7 +31,7 @@ _LIBSVM = re.compile(
 def open_readers(
     path: Path, name: str, options: Options, temporary: Callable[[], Path]
 ) -> Sequence[Reader]:
-    """The reader of a file, or those of a folder. `temporary` gives a path for a scratch file."""
+    """Return the reader of a file, or those of a folder. `temporary` gives a scratch path."""
     if path.is_dir():
         from posteriori.files.formats.parquet import read_folder
 
@@ -35,7 +42,7 @@ def open_readers(
 def _open_file(path: Path, name: str, options: Options, temporary: Callable[[], Path]) -> Reader:
     with path.open("rb") as file:
         magic = file.read(32)
-    if magic.startswith(b"PAR1\x15"):
+    if magic.startswith(_PARQUET):
         from posteriori.files.formats.parquet import Parquet
 
         return Parquet(path, name, options.needs)
@@ -46,7 +53,8 @@ def _open_file(path: Path, name: str, options: Options, temporary: Callable[[], 
     if magic.startswith(_SPSS) or _STATA.match(magic):
         from posteriori.files.formats.labelled import Labelled
 
-        return Labelled(path, name, "SPSS" if magic[:4] in _SPSS else "Stata", options.encoding)
+        program = "SPSS" if magic.startswith(_SPSS) else "Stata"
+        return Labelled(path, name, program, options.encoding)
     if magic.startswith(_SAS):
         raise ValueError(
             f"{name} is a SAS file, which the command line does not read. Export it as CSV or, in "

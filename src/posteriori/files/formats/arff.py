@@ -20,6 +20,7 @@ from posteriori.tables.columns import arrow
 from posteriori.tables.columns.spelling import quoted
 from posteriori.tables.limits import MAX_FILE_COLUMNS, check_columns
 
+# A text in either quotes, a comment, a bare value, or a single mark such as a brace.
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[^\s,{}%'"]+|[^\s,]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _TYPES = {"numeric": "numeric", "real": "numeric", "integer": "numeric"}
@@ -27,7 +28,8 @@ _TYPES |= {"string": "string", "date": "date", "{": "nominal"}
 _ISO_DATE = "yyyy-MM-dd'T'HH:mm:ss"
 _JAVA_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "MM": "%m", "dd": "%d"}
 _JAVA_FIELDS |= {"HH": "%H", "mm": "%M", "ss": "%S", "'": ""}
-_MOST_CELLS = 2**27  # A gigabyte, which a small sparse file could otherwise exceed.
+_BLOCK_BYTES = 2**22
+_MAX_CELLS = 2**27  # A gigabyte, which a small sparse file could otherwise exceed.
 
 
 class _Attribute(NamedTuple):
@@ -56,8 +58,8 @@ class Arff(InMemory):
                 raise self._fault(number, str(error)) from None
             rows.append(cells)
             weights.append(weight)
-            if len(rows) * len(attributes) > _MOST_CELLS:
-                raise self._fault(number, f"the table passes the limit of {_MOST_CELLS:,} cells.")
+            if len(rows) * len(attributes) > _MAX_CELLS:
+                raise self._fault(number, f"the table passes the limit of {_MAX_CELLS:,} cells.")
         columns = [
             self._column(each, [row[j] for row in rows]) for j, each in enumerate(attributes)
         ]
@@ -69,15 +71,16 @@ class Arff(InMemory):
 
     def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
         for piece in super().pieces(wanted):
-            start = piece.data[1]
-            yield piece if self._weights is None else piece._replace(weights=self._weights[start:])
+            if self._weights is not None:
+                piece = piece._replace(weights=self._weights[piece.data.start :])
+            yield piece
 
     def where(self, piece: Piece, row: int) -> str:
-        return f"{self.name}, line {self._line_numbers[piece.data[1] + row]}"
+        return f"{self.name}, line {self._line_numbers[piece.data.start + row]}"
 
     def _tokenised(self, text: Text) -> Iterator[tuple[int, list[str]]]:
         """Yield the number and the tokens of each line that has any. Quotes are still on."""
-        lines = (line for block, _ in text.blocks(2**22) for line in block.splitlines())
+        lines = (line for block, _ in text.blocks(_BLOCK_BYTES) for line in block.splitlines())
         for number, line in enumerate(lines, 1):
             tokens = _TOKEN.findall(line.decode())
             if tokens and tokens[-1].startswith("%"):
@@ -88,6 +91,7 @@ class Arff(InMemory):
                 yield number, tokens
 
     def _read_header(self, lines: Iterator[tuple[int, list[str]]]) -> list[_Attribute]:
+        """Return the attributes, taking lines up to and including @data."""
         attributes: list[_Attribute] = []
         for number, (keyword, *rest) in lines:
             if keyword.lower() == "@data" and attributes:
@@ -108,9 +112,13 @@ class Arff(InMemory):
 
     def _column(self, attribute: _Attribute, tokens: list[str | None]) -> Any:
         """Return an attribute's cells in its type. None is a cell that a sparse row omits."""
-        omitted = (attribute.details or [""])[0] if attribute.type == "nominal" else "0"
+        omitted = "0"  # Which in a nominal attribute is the position of its first level.
+        if attribute.type == "nominal":
+            omitted = attribute.details[0] if attribute.details else ""
         texts = {
-            t: omitted if t is None else _unquoted(t) for t in dict.fromkeys(tokens) if t != "?"
+            token: omitted if token is None else _unquoted(token)
+            for token in dict.fromkeys(tokens)
+            if token != "?"
         }
         if attribute.type == "date":
             layout = attribute.details[0] if attribute.details else _ISO_DATE
@@ -130,8 +138,7 @@ class Arff(InMemory):
         cells = np.array([values.get(token, np.nan) for token in tokens], np.float64)
         if attribute.type == "numeric":
             return arrow.from_numpy(cells)
-        indices = arrow.from_numpy(np.nan_to_num(cells).astype(np.int32), ~np.isnan(cells))
-        return pa.DictionaryArray.from_arrays(indices, arrow.from_strings(attribute.details))
+        return arrow.from_codes(np.nan_to_num(cells, nan=-1), attribute.details)
 
     def _fault(self, line: int, problem: str) -> ValueError:
         return ValueError(f"{self.name}, line {line} of this ARFF file: {problem}")

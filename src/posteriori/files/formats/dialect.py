@@ -1,4 +1,4 @@
-"""Separators and quotes."""
+"""How separators and quotes divide the lines of a text file into cells."""
 
 import csv
 import re
@@ -10,19 +10,21 @@ import numpy as np
 
 from posteriori.files.formats.text import MAX_LINE_BYTES
 
+# A quoted cell, in which a quote is written twice.
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+# Spaces at either end of a line or after another space. Group 1 keeps those within quotes.
 _SPARE_SPACES = re.compile(rb"(?<![^ \r\n])(?:(%b?)| ++)| ++(?![^\r\n])" % _QUOTED)
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """A space as the delimiter stands for any run of spaces and tabs."""
+    """A delimiter, of which a space stands for any run of blanks, and whether quotes count."""
 
     delimiter: str
     quoting: bool = True
 
     def records(self, text: str | Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-        """Each record of a text or of its lines, after the number of lines that come before it."""
+        """Yield each record of a text or of its lines, with the number of lines before it."""
         csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_BYTES))
         reader = csv.reader(
             StringIO(text, newline="") if isinstance(text, str) else text,
@@ -36,38 +38,50 @@ class Dialect:
             before = reader.line_num
 
     def unpad(self, data: bytes) -> bytes:
-        """Drop the spaces that Arrow would misread: those that align, or come before a quote."""
+        """Return the text less spaces that align it or precede a quote, which Arrow misreads."""
         if self.delimiter == " ":
             return _single_spaced(data.replace(b"\t", b" "))
-        possible = self.quoting and b'"' in data and b" " in data and not self._alternate(data)
-        if not possible or not re.search(re.escape(self.delimiter.encode()) + rb' +"', data):
+        if not self.quoting or b'"' not in data or b" " not in data:
             return data
-        return re.sub(rb"(?<!%b) *+(%b?)" % (self._inside, _QUOTED), rb"\1", data)
+        space_before_quote = re.escape(self.delimiter.encode()) + rb' +"'
+        if self._quotes_alternate(data) or not re.search(space_before_quote, data):
+            return data
+        return re.sub(rb"(?<!%b) *+(%b?)" % (self._cell_character, _QUOTED), rb"\1", data)
 
-    def scan(self, data: bytes, end: int) -> int:
-        """Where the first quote before `end` is that opens a cell and does not close it."""
-        if not self.quoting or b'"' not in data or self._alternate(data[:end], closed=True):
+    def find_faulty_quote(self, data: bytes, end: int) -> int:
+        """Return where the first quote is that opens a cell and does not end it, or else `end`."""
+        if not self.quoting or b'"' not in data:
             return end
-        # Plain text, quoted cells, and quotes in the middle of a cell, as in 5" nail.
-        inside = self._inside
-        sound = rb'(?:[^"]++|(?<!%b)%b *(?!%b)|(?<=%b)")*+' % (inside, _QUOTED, inside, inside)
-        return next(re.compile(sound).finditer(data, 0, end)).end()
+        if self._quotes_alternate(data[:end], must_close=True):
+            return end
+        inside = self._cell_character
+        plain_text = rb'[^"]++'
+        quoted_cell = rb"(?<!%b)%b *(?!%b)" % (inside, _QUOTED, inside)
+        quote_within_cell = rb'(?<=%b)"' % inside  # As in 5" nail.
+        sound_text = rb"(?:%b|%b|%b)*+" % (plain_text, quoted_cell, quote_within_cell)
+        return next(re.compile(sound_text).finditer(data, 0, end)).end()
 
-    def _alternate(self, data: bytes, closed: bool = False) -> bool:
-        """The usual case, far quicker than the patterns: quotes open and close cells in turn."""
+    def _quotes_alternate(self, data: bytes, must_close: bool = False) -> bool:
+        """Return whether quotes open and close cells in turn, which is usual and quick to see."""
         text = np.frombuffer(data, np.uint8)
         quotes = np.flatnonzero(text == ord('"'))
         # Clipping makes a quote at either end of the text its own neighbour.
-        outside = text.take(np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]), mode="clip")
+        before_opening = quotes[::2] - 1
+        after_closing = quotes[1::2] + 1
+        outside = text.take(np.concatenate([before_opening, after_closing]), mode="clip")
         stray = outside.tobytes().translate(None, f'{self.delimiter}"\r\n'.encode())
-        return not stray and not (closed and len(quotes) % 2)
+        if must_close and len(quotes) % 2:
+            return False
+        return not stray
 
     @property
-    def _inside(self) -> bytes:
+    def _cell_character(self) -> bytes:
+        """A pattern for a character that ends neither a cell nor a line."""
         return rb"[^%b\r\n]" % re.escape(self.delimiter.encode())
 
 
 def _single_spaced(data: bytes) -> bytes:
+    """Return lines with one space between their cells, and none at their ends."""
     lines = data.splitlines()
     if b"  " not in b" %b " % b" ".join(lines):
         return data
@@ -77,5 +91,5 @@ def _single_spaced(data: bytes) -> bytes:
 
 
 def is_closed(data: bytes, quote: int, end: int) -> bool:
-    """Whether the quote at this position has a partner before `end`."""
+    """Return whether the quote at this position has a partner before `end`."""
     return re.compile(_QUOTED).match(data, quote, end) is not None

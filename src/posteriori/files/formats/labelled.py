@@ -36,11 +36,13 @@ class Labelled(InMemory):
                 'posteriori: pip install ".[readstat]"'
             ) from error
         read: Any = pyreadstat.read_sav if program == "SPSS" else pyreadstat.read_dta
+        if encoding:  # The library knows only the standard spelling of each.
+            encoding = codecs.lookup(encoding).name.replace("_", "-")
         try:
             # Its own conversion of dates gives up on the file if one of them is impossible.
-            columns, about = read(
+            columns, metadata = read(
                 path,
-                encoding=encoding and codecs.lookup(encoding).name.replace("_", "-"),
+                encoding=encoding,
                 output_format="dict",
                 disable_datetime_conversion=True,
             )
@@ -49,24 +51,22 @@ class Labelled(InMemory):
                 f"{name} cannot be read as a file of {program}: {quoted(error)}. Save it again "
                 "or, if its text is at fault, give --encoding."
             ) from None
-        formats = about.original_variable_types
+        formats = metadata.original_variable_types
         typed = {key: _with_dates(cells, formats.get(key) or "") for key, cells in columns.items()}
         super().__init__(name, path.stat().st_size, pa.table(typed))
-        labels = about.variable_value_labels
+        labels = metadata.variable_value_labels
         self._labels = {j: labels[column] for j, column in enumerate(columns) if column in labels}
         # Labels on some values only, such as the ends of a scale, leave a column numeric.
-        self._scales = {
-            j
-            for j, known in self._labels.items()
-            if arrow.is_number(self.table[j]) and not set(_codes(self.table[j])[1]) <= set(known)
-        }
+        self._scales = {j for j in self._labels if _is_scale(self.table[j], self._labels[j])}
 
     def parse(
         self, piece: Piece, wanted: Sequence[int], numeric: Collection[int] | None = None
     ) -> Any:
         table = super().parse(piece, wanted)
+        if numeric is None:
+            numeric = self._scales
         for at, j in enumerate(wanted):
-            if j in self._labels and j not in (self._scales if numeric is None else numeric):
+            if j in self._labels and j not in numeric:
                 table = table.set_column(at, self.columns[j], _label(table[at], self._labels[j]))
         return table
 
@@ -84,18 +84,24 @@ def _with_dates(cells: Any, display_format: str) -> Any:
     return cells
 
 
+def _is_scale(column: Any, labels: dict[Any, str]) -> bool:
+    """Return whether a column holds numbers, of which some have no label."""
+    if not arrow.is_number(column):
+        return False
+    _, values = _codes(column)
+    return not set(values) <= set(labels)
+
+
 def _codes(column: Any) -> tuple[Array, Array]:
-    """As floats, since small integers would bring unused levels."""
+    """Return codes and levels, with numbers as floats since integers bring unused levels."""
     return factorise(column.cast(pa.float64()) if arrow.is_number(column) else column)
 
 
 def _label(column: Any, labels: dict[Any, str]) -> Any:
-    """The column as categories. A code without a label stands for itself."""
+    """Return the column as categories. A code without a label stands for itself."""
     codes, values = _codes(column)
     texts = [
         labels.get(value) or (value if isinstance(value, str) else f"{value:.15g}")
         for value in values.tolist()
     ]
-    codes, levels = relevel(codes, texts)
-    indices = arrow.from_numpy(codes.astype(np.int32), codes >= 0)
-    return pa.DictionaryArray.from_arrays(indices, arrow.from_strings(levels))
+    return arrow.from_codes(*relevel(codes, texts))

@@ -35,7 +35,11 @@ class Parquet(Typed):
             schema = file.schema_arrow
             n_rows = file.metadata.num_rows
         # An unnamed pandas index is no column, except to a model that was once fitted on it.
-        fields = [f for f in schema if f.name in needs or not _PANDAS_INDEX.fullmatch(f.name)]
+        fields = [
+            field
+            for field in schema
+            if field.name in needs or not _PANDAS_INDEX.fullmatch(field.name)
+        ]
         stored = set(schema.names)
         self._constants = {
             key: text for key, text in (partition or {}).items() if key not in stored
@@ -44,7 +48,7 @@ class Parquet(Typed):
         super().__init__(name, path.stat().st_size, pa.schema([*fields, *added]), n_rows)
 
     def tables(self, stored: Sequence[int], n_rows: int) -> Iterator[Any]:
-        names = [self._stored[j] for j in stored]
+        names = [self._stored_names[j] for j in stored]
         in_file = [name for name in names if name not in self._constants]
         with self._open() as file:
             for batch in file.iter_batches(n_rows, columns=in_file):
@@ -68,7 +72,7 @@ class Parquet(Typed):
 
 
 def read_folder(folder: Path, name: str, needs: Sequence[str]) -> list[Parquet]:
-    """A reader for each Parquet file below the folder. A folder `year=2024` adds that column."""
+    """Return a reader for each Parquet file below the folder."""
     if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
         raise ValueError(
             f"{name} is a Delta or Iceberg table, whose files may hold rows that were since "
@@ -81,11 +85,7 @@ def read_folder(folder: Path, name: str, needs: Sequence[str]) -> list[Parquet]:
         if not _is_parquet(path):
             others.append(below)
             continue
-        pairs = (part.split("=", 1) for part in below.parent.parts if "=" in part)
-        partition = {
-            unquote(key): unquote(text) if text != _NULL_PARTITION else "" for key, text in pairs
-        }
-        readers.append(Parquet(path, str(Path(name, below)), needs, partition))
+        readers.append(Parquet(path, str(Path(name, below)), needs, _partition(below)))
     if not readers:
         raise ValueError(f"{name} is a folder with no Parquet file. Name the files to read.")
     if others:
@@ -93,6 +93,16 @@ def read_folder(folder: Path, name: str, needs: Sequence[str]) -> list[Parquet]:
             f"{name}: skipped the files that are not Parquet, such as {quoted(others[0])}."
         )
     return readers
+
+
+def _partition(path: Path) -> dict[str, str]:
+    """Return the columns, and their values, that folders such as `year=2024` give a file."""
+    partition = {}
+    for folder in path.parent.parts:
+        if "=" in folder:
+            key, text = folder.split("=", 1)
+            partition[unquote(key)] = "" if text == _NULL_PARTITION else unquote(text)
+    return partition
 
 
 def _data_files(folder: Path) -> list[Path]:
@@ -115,5 +125,7 @@ def _is_parquet(path: Path) -> bool:
 
 
 def _natural_order(path: Path) -> list[Any]:
-    """So that part.2 comes before part.10."""
-    return [int(run) if at % 2 else run for at, run in enumerate(re.split(r"(\d+)", str(path)))]
+    """Return a key by which part.2 sorts before part.10."""
+    runs: list[Any] = re.split(r"(\d+)", str(path))
+    runs[1::2] = map(int, runs[1::2])  # Every second run is digits.
+    return runs

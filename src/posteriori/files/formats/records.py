@@ -19,10 +19,14 @@ from posteriori.files.formats.text import Text
 from posteriori.files.formats.typed import Typed
 from posteriori.tables.columns import arrow
 from posteriori.tables.columns.lookalikes import fold
-from posteriori.tables.columns.spelling import quoted
+from posteriori.tables.columns.spelling import first_few
 from posteriori.tables.limits import MAX_FILE_COLUMNS, check_columns
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**20  # Small, because Python's dicts take many times the room of their text.
+# A block is refused as too sparse only if it passes all three of these.
+_MAX_SPARSE_KEYS = 1000
+_MAX_SPARSE_CELLS = 10**7
+_MAX_CELLS_PER_VALUE = 100
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -32,7 +36,9 @@ class Records(Typed):
     unit = "record"
 
     def __init__(self, text: Text, scratch: Path) -> None:
-        self._scratch, types, n_rows = scratch, dict[str, Any](), 0
+        self._scratch = scratch
+        types: dict[str, Any] = {}
+        n_rows = 0
         with scratch.open("wb") as file:
             for records in _parse(text):
                 found = dict.fromkeys(chain.from_iterable(records))
@@ -52,13 +58,13 @@ class Records(Typed):
         present = set(map(fold, self.columns))
         absent = [name for name in names if fold(name) not in present]
         if 0 < len(absent) < len(names):
-            self._stored = [*self._stored, *absent]
+            self._stored_names = [*self._stored_names, *absent]
             self._list_columns()
-            listed = ", ".join(map(quoted, absent[:5])) + ", ..." * (len(absent) > 5)
+            listed = first_few(absent)
             self.notices.append(f"{self.name}: no record has {listed}, which counts as missing.")
 
     def tables(self, stored: Sequence[int], n_rows: int) -> Iterator[Any]:
-        keys = [self._stored[j] for j in stored]
+        keys = [self._stored_names[j] for j in stored]
         with self._scratch.open("rb") as file:
             while file.peek(1):
                 n_records, columns = pickle.load(file)
@@ -72,6 +78,7 @@ class Records(Typed):
 
 
 def _parse(text: Text) -> Iterator[list[dict[str, Any]]]:
+    """Yield the records of each block of lines."""
     number = 0
     for block, _ in text.blocks(BLOCK_BYTES):
         records = []
@@ -94,9 +101,13 @@ def _parse(text: Text) -> Iterator[list[dict[str, Any]]]:
 
 
 def _check_keys(name: str, n_keys: int, records: list[dict[str, Any]]) -> None:
-    """Keys that seldom repeat would make a table far larger than the file."""
+    """Refuse keys that seldom repeat, which would make a table far larger than the file."""
     check_columns(n_keys, MAX_FILE_COLUMNS)
-    if n_keys > 1000 and n_keys * len(records) > max(100 * sum(map(len, records)), 10**7):
+    if n_keys <= _MAX_SPARSE_KEYS:
+        return
+    n_cells = n_keys * len(records)
+    n_values = sum(map(len, records))
+    if n_cells > max(_MAX_SPARSE_CELLS, _MAX_CELLS_PER_VALUE * n_values):
         raise ValueError(
             f"{name} has at least {n_keys:,} keys, and a record has under 1 in 100 of them. Each "
             "key is a column, so move names that vary into the values."
@@ -107,20 +118,15 @@ def _common_type(earlier: Any, later: Any) -> Any:
     """Return a key's type over two blocks. It is text if they differ as numbers and words do."""
     if pa.types.is_null(earlier):
         return later
-    both = (earlier, later)
-    are_numbers = set(both) == {pa.int64(), pa.float64()}
-    if (
-        earlier == later
-        or pa.types.is_null(later)
-        or are_numbers
-        or all(map(pa.types.is_nested, both))
-    ):
+    are_numbers = {earlier, later} == {pa.int64(), pa.float64()}
+    are_nested = pa.types.is_nested(earlier) and pa.types.is_nested(later)
+    if earlier == later or pa.types.is_null(later) or are_numbers or are_nested:
         return earlier
     return pa.large_string()
 
 
 def _column(cells: list[Any]) -> Any:
-    """In the type that all the cells share, or else as text."""
+    """Return an Arrow array in the type that all the cells share, or else of text."""
     types = set(map(type, cells)) - {type(None)}
     if not types:
         return pa.nulls(len(cells))

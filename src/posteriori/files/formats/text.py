@@ -10,42 +10,48 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-MAX_LINE_BYTES = 16 * 2**20
-HEAD_BYTES, _HEAD_LINES = 2**17, 10
+MAX_LINE_BYTES = 16 * 2**20  # So that a file without line endings is not read whole.
+# The head, from which a layout is judged, is this many bytes and then this many lines, which gives
+# even a very wide file a few rows.
+HEAD_BYTES = 2**17
+_HEAD_LINES = 10
 _GZIP = b"\x1f\x8b"
 _BAD_BYTE = re.compile("[\ud800-\udfff]")  # As the "surrogateescape" handler leaves it.
 
 
 class Text:
-    """`head` holds the first lines."""
+    """A text file that can be read again and again. `head` holds its first lines."""
 
     def __init__(self, path: Path, name: str, encoding: str | None = None) -> None:
-        self.path, self.name, self.encoding = path, name, encoding or "UTF-8"
+        self.path = path
+        self.name = name
+        self.encoding = encoding or "UTF-8"
         self.size = path.stat().st_size
         self.head = self.head_after(0)
         if "\0" in self.head:
             raise self._undecodable(self._find(lambda line: "\0" in line), "a NUL byte")
 
     def head_after(self, skip: int) -> str:
-        """The first lines that follow `skip` lines."""
+        """Return the first lines that follow `skip` lines."""
         with self._open(skip) as (text, _):
             return self._read(text, HEAD_BYTES, _HEAD_LINES).decode()
 
     def lines(self, skip: int) -> Generator[str]:
-        """Each line that follows `skip` lines, with its ending."""
+        """Yield each line that follows `skip` lines, with its ending."""
         with self._open(skip) as (text, _):
             while line := self._read(text, 0):
                 yield line.decode()
 
     def blocks(self, size: int, skip: int = 0) -> Iterator[tuple[bytes, float]]:
-        """About `size` characters at a time in UTF-8, after `skip` lines, and the share read."""
+        """Yield blocks of about `size` characters in UTF-8, each with the share read so far."""
         with self._open(skip) as (text, raw):
             while block := self._read(text, size):
                 yield block, raw.tell() / self.size
 
     def _read(self, text: IO[str], size: int, n_lines: int = 1) -> bytes:
-        """So many characters and then so many lines."""
-        block, lines = text.read(size), [text.readline(MAX_LINE_BYTES) for _ in range(n_lines)]
+        """Return the next `size` characters and then `n_lines` lines, in UTF-8."""
+        block = text.read(size)
+        lines = [text.readline(MAX_LINE_BYTES) for _ in range(n_lines)]
         if MAX_LINE_BYTES in map(len, lines):
             raise ValueError(
                 f"{self._find(lambda line: len(line) == MAX_LINE_BYTES)}: the row is longer than "
@@ -58,11 +64,13 @@ class Text:
 
     @contextmanager
     def _open(self, skip: int = 0) -> Iterator[tuple[IO[str], IO[bytes]]]:
-        """The text past any byte order mark and `skip` lines, and the file on disk."""
+        """Yield the text past any byte order mark and `skip` lines, and the file on disk."""
         try:
             with self.path.open("rb") as raw:
                 stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == _GZIP else raw
-                with io.TextIOWrapper(stream, self.encoding, "surrogateescape", "") as text:
+                with io.TextIOWrapper(
+                    stream, self.encoding, errors="surrogateescape", newline=""
+                ) as text:
                     if text.read(1) != "\ufeff":
                         text.seek(0)
                     while skip and text.readline():
@@ -74,9 +82,11 @@ class Text:
             raise ValueError(f"{self.name} is a damaged or cut-off gzip file: {error}") from None
 
     def _find(self, is_faulty: Callable[[str], Any]) -> str:
+        """Return the file and the number of its first faulty line, for a message."""
         with self._open() as (text, _):
-            lines = enumerate(iter(partial(text.readline, MAX_LINE_BYTES), ""), 1)
-            return f"{self.name}, line {next(at for at, line in lines if is_faulty(line))}"
+            lines = iter(partial(text.readline, MAX_LINE_BYTES), "")
+            number = next(at for at, line in enumerate(lines, 1) if is_faulty(line))
+        return f"{self.name}, line {number}"
 
     def _undecodable(self, place: str, found: str = "a byte") -> ValueError:
         return ValueError(
@@ -87,4 +97,5 @@ class Text:
 
 
 def count_lines(data: bytes) -> int:
+    """Return the number of line endings, of which CR LF is one."""
     return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
