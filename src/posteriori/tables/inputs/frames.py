@@ -1,8 +1,8 @@
 """pandas, Polars and Arrow tables, and their series."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,18 +16,24 @@ class PandasTable(ColumnTable):
     """A pandas frame, read directly so that NumPy columns are views and objects may mix types."""
 
     def __init__(self, frame: Any) -> None:
-        # pandas does not promise this method, but making a Series of each column takes far longer.
-        arrays = getattr(frame, "_iter_column_arrays", None)
-        columns = list(arrays()) if arrays else [series.values for _, series in frame.items()]
-        super().__init__(frame.columns.tolist(), len(frame), columns)
+        self.header = frame.columns.tolist()
+        self.shape = frame.shape
         self._frame = frame
+        self._converted = {}
+
+    @cached_property
+    def data(self) -> list[Any]:
+        """The columns. A frame that is read as one block never needs them."""
+        return list(self._arrays())
 
     def block(self) -> Any:
-        if not all(type(column) is np.ndarray for column in self.data):
+        arrays = self._arrays()
+        first = next(arrays)
+        second = next(arrays, first)
+        if type(first) is not np.ndarray or first.dtype.kind not in "iuf":
             return None
-        first = self.data[0]
-        last = self.data[-1]
-        if first.dtype.kind not in "iuf" or first.dtype != last.dtype:
+        # Columns of one block are views of one array. This is the quick test, and the next is sure.
+        if first.base is None or getattr(second, "base", None) is not first.base:
             return None
         # Converting one row shows whether converting the frame would be a view.
         if np.may_share_memory(self._frame.iloc[:1].to_numpy(), first):
@@ -36,6 +42,11 @@ class PandasTable(ColumnTable):
 
     def rows(self) -> Sequence[Sequence[Any]]:
         return [[column[row] for column in self.data] for row in range(self.shape[0])]
+
+    def _arrays(self) -> Iterator[Any]:
+        # pandas does not promise this method, but making a Series of each column takes far longer.
+        arrays = getattr(self._frame, "_iter_column_arrays", None)
+        return arrays() if arrays else (series.values for _, series in self._frame.items())
 
     def _convert(self, column: Any) -> Any:
         return _from_pandas(column)

@@ -3,17 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import compress
+
+import numpy as np
 
 from posteriori.tables.columns.spelling import PLAIN
 from posteriori.tables.columns.types import holds_numbers
 from posteriori.tables.columns.vectors import vector_length
 from posteriori.tables.inputs import Texts
 from posteriori.tables.inputs.table import SparseTable, Table
-from posteriori.tables.kinds.rules import judge_census, judge_start
+from posteriori.tables.kinds.rules import are_measured, judge_census, judge_start
 from posteriori.tables.kinds.verdicts import CATEGORICAL, EMPTY, NUMERIC, Verdict, build_schema
 from posteriori.tables.limits import check_columns
 from posteriori.tables.names import check_distinct
 from posteriori.tables.schema import Kind, MissingValue, Schema, element_names
+
+_GLANCED_ROWS = 64  # Most columns of numbers show a fraction or a tie among this many.
 
 
 @lru_cache(maxsize=16)
@@ -49,7 +54,13 @@ def judge_table(
     verdicts: dict[str, Verdict] = {}
     gaps = dict(missing_values)
     blank = set()
+    measured = set()
+    if named and every is None:
+        measured = _measured_at_a_glance(table, names).difference(declared, gaps)
     for position, name in enumerate(names):
+        if name in measured:
+            verdicts[name] = NUMERIC
+            continue
         may_be_vector = named and declared.get(name, NUMERIC) == NUMERIC
         if may_be_vector and (length := vector_length(table.column(position))):
             for element in _checked_elements(name, length, names):
@@ -71,6 +82,22 @@ def judge_table(
             verdicts[name] = verdict
     schema = build_schema(list(verdicts), list(verdicts.values()), named, missing_values=gaps)
     return replace(schema, declared=frozenset(declared), blank=frozenset(blank))
+
+
+def _measured_at_a_glance(table: Table, names: Sequence[str]) -> set[str]:
+    """Return columns whose first rows prove them numeric, which spares a wide table most steps."""
+    block = table.block()
+    if isinstance(block, np.ndarray):
+        return set(compress(names, are_measured(block[:_GLANCED_ROWS], names)))
+    starts = {}
+    for position, name in enumerate(names):
+        column = table.column(position)
+        if isinstance(column, np.ndarray) and column.ndim == 1 and holds_numbers(column):
+            starts[name] = column[:_GLANCED_ROWS]
+    if len({len(start) for start in starts.values()}) != 1:  # None, or a stream's ragged columns.
+        return set()
+    rows = np.array(list(starts.values()), np.float64).T
+    return set(compress(starts, are_measured(rows, list(starts))))
 
 
 def _judge_column(

@@ -5,7 +5,7 @@ come from `judge_census`, so no kind depends on the order of the rows.
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import time, timedelta
 from typing import Any
 
@@ -172,6 +172,20 @@ def _judge_levels(ordered: list[Any] | None) -> Verdict:
     if len(numbers) == len(grades) and are_in_order:  # They serve as they are, without ranks.
         return NUMERIC
     return NUMERIC._replace(grades=grades)
+
+
+def are_measured(rows: Array, names: Sequence[str]) -> Array:
+    """Return which columns of a few rows of numbers `judge_start` would find to be numeric.
+
+    It makes the test of `_starts_measured` on all of them at once, and leaves out any in doubt.
+    """
+    ordered = np.sort(rows.astype(np.float64), axis=0)
+    ordered[np.abs(ordered) >= MAX_EXACT_FLOAT] = np.nan
+    is_measured: Array = (ordered > np.floor(ordered)).any(axis=0)
+    has_tie = (ordered[1:] == ordered[:-1]).any(axis=0)
+    for j in np.flatnonzero(has_tie & ~is_measured).tolist():
+        is_measured[j] = not names_a_code(names[j]) and not names_an_index(names[j])
+    return is_measured
 
 
 def _starts_measured(column: Any, name: str, missing_values: Collection[MissingValue]) -> bool:
