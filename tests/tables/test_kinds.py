@@ -1,5 +1,6 @@
 import decimal
 import uuid
+from functools import reduce
 
 import dask.dataframe as dd
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 from posteriori import BayesClassifier
 from posteriori.files.formats import delimited
 from posteriori.files.table import Files
+from posteriori.tables.columns.census import add_censuses, take_census
 from posteriori.tables.columns.words import find_words
 from posteriori.tables.kinds import judge
 from posteriori.tables.kinds.screening import screened
@@ -215,3 +217,33 @@ def test_unusual_types_are_used_or_left_out():
     assert contents(read(wide))[0][:3] == [[2**70], [None], [3]]
     lists = pd.DataFrame({"a": 1.5, "tags": [None, ["a"], []], "more": [{"b": 1}, {}, None]})
     assert infer_schema(lists).reasons == dict.fromkeys(["tags", "more"], "nested values")
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda cells: pa.array(cells, from_pandas=True)])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_the_census_of_a_long_column_is_the_sum_of_its_parts(wrap, as_text):
+    cells = np.random.default_rng(0).integers(50_000, size=60_000).astype(float)
+    if as_text:
+        cells = np.array([f"case {cell}" for cell in cells], object)
+    cells[::7] = np.nan
+    parts = [take_census(wrap(part)) for part in np.split(cells, 4)]
+    assert take_census(wrap(cells)) == reduce(add_censuses, parts)
+
+
+@pytest.mark.parametrize("dtypes", [float, {"count": int}])
+def test_columns_are_judged_together_as_they_are_alone(dtypes):
+    rows = np.arange(200)
+    X = pd.DataFrame(
+        {
+            "length": rows / 8,
+            "count": rows % 3,
+            "late_tie": rows % 150,
+            "row": rows,
+            "store_id": rows % 3,
+            "Unnamed: 0": rows % 3,
+            "huge": 2.0**60 + 40 * rows,
+            "row_or_infinite": np.where(rows < 2, np.inf, rows),
+        },
+        dtype=float,
+    ).astype(dtypes)
+    assert infer_schema(X).kinds == tuple(judge(X[name].to_numpy(), name).kind for name in X)
