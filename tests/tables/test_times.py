@@ -247,3 +247,12 @@ def test_a_timestamp_is_one_feature_to_scikit_learn():
     X, y = shifts()
     assert LDA().fit(X, y).n_features_in_ == 2
     assert "when" in posteriori.StepwiseSelector().fit(X, y).transform(X)
+
+
+@pytest.mark.parametrize("layout", ["%Y-%m-%d %H:%M:%S", "%d/%m/%Y %H:%M", "%Y-%m-%dT%H:%M+02:00"])
+def test_a_long_column_of_text_is_read_as_its_first_rows_are(layout):
+    texts = pd.date_range("2024-01-01", periods=12_000, freq="7min").strftime(layout)
+    X = pd.DataFrame({"at": texts}, dtype=object)
+    X.loc[[1, 2, 3], "at"] = [None, np.nan, ""]
+    schema = infer_schema(X)
+    assert contents(read_batch(X, schema).take(slice(500))) == contents(read_batch(X[:500], schema))

@@ -20,6 +20,7 @@ _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 _MONTHS = ["January", "February", "March", "April", "May", "June", "July", "August"]
 _MONTHS += ["September", "October", "November", "December"]
 _MAX_CELLS_IN_PYTHON = 100  # Up to this many texts, Python is quicker than Arrow.
+_MAX_OBJECTS_IN_PYTHON = 10_000  # Python's own texts must first be copied, and Arrow imported.
 
 
 class Part(NamedTuple):
@@ -86,6 +87,9 @@ def part_columns(
 
 def _read_hours(column: Any, time: TimePart, note: Callable[[str], None]) -> Array:
     """Return each cell's whole hours from 1970 in local time, or NaN."""
+    is_long_array = isinstance(column, np.ndarray) and len(column) > _MAX_OBJECTS_IN_PYTHON
+    if is_long_array and column.dtype.kind == "O" and not time.missing_values:
+        column = _as_arrow_text(column)
     if not isinstance(column, np.ndarray | Coded):
         column = _from_arrow(column, keep_minutes=bool(time.missing_values))
     if isinstance(column, np.ndarray) and column.dtype.kind == "M":
@@ -103,6 +107,15 @@ def _read_hours(column: Any, time: TimePart, note: Callable[[str], None]) -> Arr
             "date, and count as missing. 2024-04-03 is a clear form."
         )
     return np.append(hours, np.nan)[codes]  # The last entry serves the code -1.
+
+
+def _as_arrow_text(column: Array) -> Any:
+    """Return objects as an Arrow array if they are all texts or missing, or else as they are."""
+    import pyarrow as pa
+
+    with suppress(pa.ArrowException, UnicodeError):
+        return pa.array(column, pa.large_string(), from_pandas=True)
+    return column
 
 
 def _from_arrow(column: Any, keep_minutes: bool) -> Any:
