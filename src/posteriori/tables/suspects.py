@@ -60,7 +60,7 @@ def suspicions(schema: Schema, batch: Batch) -> list[str]:
         return []
     numbers = np.asarray(rows.numeric, np.float64)
     codes = np.where(rows.categorical.codes < 0, np.nan, rows.categorical.codes)
-    cells = np.hstack([numbers, codes])
+    cells = np.hstack([numbers, codes]) if codes.size else numbers
     names = [*schema.names_of(Kind.NUMERIC), *schema.names_of(Kind.CATEGORICAL)]
     copies = [names[j] for j in _copies_of_label(cells, rows.labels.codes)]
     notices = []
@@ -87,20 +87,33 @@ def suspicions(schema: Schema, batch: Batch) -> list[str]:
 
 def _copies_of_label(cells: Array, labels: Array) -> Iterator[int]:
     """Yield the columns whose values repeat, and each keep to one class."""
-    ordered = np.sort(cells, axis=0)
-    n_values = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
+    # Nearly every column is cleared at once, by one of two signs. Its first value is also in
+    # another class, or its first rows already have too many values.
+    is_shared = (cells[labels != labels[0]] == cells[0]).any(axis=0)
+    suspects = np.flatnonzero(~is_shared)
+    max_values = len(cells) // _MIN_ROWS_PER_VALUE
+    suspects = suspects[_count_values(cells[: 2 * max_values, suspects]) <= max_values]
+    cells = cells[:, suspects]
+    n_values = _count_values(cells)
     n_filled = (~np.isnan(cells)).sum(axis=0)
     for j in np.flatnonzero((n_values > 1) & (n_filled >= _MIN_ROWS_PER_VALUE * n_values)):
         filled = ~np.isnan(cells[:, j])
         values = cells[filled, j]
         classes = labels[filled]
-        # Nearly every column is cleared here, by the rows that share its first value.
-        if (classes[values == values[0]] != classes[0]).any():
+        # A column whose first cell is missing or rare is mostly cleared by its middle value.
+        middle = np.sort(values)[len(values) // 2]
+        if np.ptp(classes[values == middle]) > 0:
             continue
         outside_largest_class = len(classes) - np.bincount(classes).max()
         n_pairs = len(set(zip(values.tolist(), classes.tolist(), strict=True)))
         if n_pairs == n_values[j] and outside_largest_class >= _MIN_ROWS_PER_VALUE:
-            yield int(j)
+            yield int(suspects[j])
+
+
+def _count_values(cells: Array) -> Array:
+    """Return how many distinct values each column has, and 1 if it has none."""
+    ordered = np.sort(cells, axis=0)
+    return 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
 
 
 def _absences(cells: Array, labels: Labels) -> Iterator[tuple[object, Array]]:
@@ -123,13 +136,17 @@ def _codes_for_gaps(numbers: Array) -> dict[str, list[int]]:
     """
     found: dict[str, list[int]] = {}
     for ends in (np.fmin.reduce(numbers), np.fmax.reduce(numbers)):
-        n_at_end = (numbers == ends).sum(axis=0)
-        for j in np.flatnonzero(
-            (n_at_end >= _MIN_CELLS_OF_CODE) & (np.abs(ends) >= _SMALLEST_CODE)
-        ):
+        is_large = np.abs(ends) >= _SMALLEST_CODE
+        if not is_large.any():
+            continue
+        recurs = (numbers == ends).sum(axis=0) >= _MIN_CELLS_OF_CODE
+        for j in np.flatnonzero(is_large & recurs):
             code = f"{ends[j]:.12g}"
-            rest = numbers[~np.isnan(numbers[:, j]) & (numbers[:, j] != ends[j]), j]
-            if not _NINES.fullmatch(code) or not len(rest):
+            if not _NINES.fullmatch(code):
+                continue
+            is_code = numbers[:, j] == ends[j]
+            rest = numbers[~is_code & ~np.isnan(numbers[:, j]), j]
+            if not len(rest):
                 continue
             if ends[j] < 0 <= rest.min() or abs(ends[j]) > 2 * np.abs(rest).max():
                 found.setdefault(code, []).append(int(j))
