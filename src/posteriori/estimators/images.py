@@ -10,6 +10,7 @@ import numpy as np
 
 from posteriori.model.blocks.base import listing
 from posteriori.model.model import Model
+from posteriori.specifications import Complement, Multinomial
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.memory import read_batch
 from posteriori.tables.schema import Schema
@@ -46,29 +47,28 @@ def apply_to_image(method: Method, model: Model, image: Any, gives_labels: bool)
 
 
 def _apply_to_cube(method: Method, model: Model, cube: Array) -> tuple[Array, Array]:
-    """Return the results for a (..., bands) array, and which pixels are empty. Those get zeros."""
+    """Return the results for a (..., bands) array, and which of its pixels are empty."""
     shape = cube.shape[:-1]
     batch = read_batch(cube.reshape(-1, cube.shape[-1]), model.schema, known=model.known)
     is_empty = _is_empty(batch)
-    if not is_empty.any():
-        results = method(model, batch)
-    else:
-        sample = _sample_result(method, model)
-        results = np.zeros((len(batch), *sample.shape[1:]), sample.dtype)
-        filled = np.flatnonzero(~is_empty)
-        if len(filled):
-            results[filled] = method(model, batch.take(filled))
+    if is_empty.any() and isinstance(model.specification, Multinomial | Complement):
+        # These models refuse gaps, so an empty pixel is given to them as counts of zero.
+        counts = np.where(is_empty[:, None], 0, np.asarray(batch.numeric))
+        batch = replace(batch, numeric=counts)
+    results = method(model, batch)
     return results.reshape(shape + results.shape[1:]), is_empty.reshape(shape)
 
 
 def _is_empty(batch: Batch) -> Array:
     """Return which rows have no number and no category."""
-    is_empty = (batch.categorical.codes < 0).all(axis=1)
     numbers = np.asarray(batch.numeric)
-    for band in numbers.T:
-        is_empty &= np.isnan(band)
-        if not is_empty.any():  # The first band settles it for most images.
-            break
+    is_empty = (batch.categorical.codes < 0).all(axis=1)
+    if numbers.shape[1]:
+        # The first band rules out most pixels, which spares a look at all their cells.
+        is_empty &= np.isnan(numbers[:, 0])
+        suspects = np.flatnonzero(is_empty)
+        for band in numbers.T[1:]:
+            is_empty[suspects] &= np.isnan(band[suspects])
     return is_empty
 
 
@@ -114,8 +114,8 @@ def _apply_to_block(
     method: Method, model: Model, fill_value: Any, dtype: np.dtype[Any], cube: Array
 ) -> Array:
     """Return the results for a (..., bands) block, with NaN for empty pixels, as xarray masks."""
-    if fill_value is not None:
-        cube = np.ma.masked_equal(cube, fill_value, copy=False)
+    if fill_value is not None and (is_fill := cube == fill_value).any():
+        cube = np.where(is_fill, np.nan, cube)
     results, is_empty = _apply_to_cube(method, model, cube)
     results = results.astype(dtype, copy=False)
     results[is_empty] = np.nan
