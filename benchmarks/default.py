@@ -30,7 +30,7 @@ model.predict_proba(pickle.loads(Path("row.pickle").read_bytes()))
 """
 
 
-def _fit(model, X, y) -> None:
+def fit_fully(model, X, y) -> None:
     """Predicting a row makes sure that no part of the fit is left for later."""
     model.fit(X, y).predict_proba(X[:1])
 
@@ -42,7 +42,7 @@ def _size(X, y: np.ndarray) -> str:
 def tables() -> Iterator[Result]:
     for name in TABLES:
         (X, y), models = table(name), (BayesClassifier(), lightgbm())
-        fits = (partial(_fit, model, X, y) for model in models)
+        fits = (partial(fit_fully, model, X, y) for model in models)
         yield race("`fit` on frames, against LightGBM", f"{name}, {_size(X, y)}", *fits)
         rows = X.sample(BATCH, replace=True, random_state=0)
         calls = (partial(model.predict_proba, rows) for model in models)
@@ -97,7 +97,7 @@ def streams() -> Iterator[Result]:
 def _large(against: str, peer, X: np.ndarray, y: np.ndarray) -> Iterator[Result]:
     (X, new), (y, truth) = (np.split(each, [-10_000]) for each in (X, y))
     models, group = (BayesClassifier(), peer), f"{_size(X, y)}, against {against}"
-    fit = race(group, "", *(partial(_fit, model, X, y) for model in models))
+    fit = race(group, "", *(partial(fit_fully, model, X, y) for model in models))
     scores = " against ".join(f"{model.score(new, truth):.3f}" for model in models)
     yield Result(group, f"`fit`, to a held-out accuracy of {scores}", fit.ours, fit.peer)
     calls = (partial(model.predict_proba, X[:BATCH]) for model in models)

@@ -14,7 +14,19 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.runner import main, on_request, slow
-from benchmarks.tables import EVERYDAY, NUMERIC, TABLES, UNSEEN, folds, generated, table, with_noise
+from benchmarks.tables import (
+    EVERYDAY,
+    LONG,
+    NUMERIC,
+    TABLES,
+    UNSEEN,
+    folds,
+    for_peers,
+    generated,
+    long_table,
+    table,
+    with_noise,
+)
 from benchmarks.timing import print_table
 from posteriori import BayesClassifier
 from posteriori.kernels.threads import thread_count
@@ -136,6 +148,20 @@ def many_rows() -> None:
     print_table(["Rows", "posteriori", "LightGBM"], map(row, (20_000, 100_000, 1_000_000)))
 
 
+@slow
+def long_scores() -> None:
+    def row(name: str) -> list[str]:
+        X, y, train, test = long_table(name)
+        losses = []
+        for model, frame in ((BayesClassifier(), X), (lightgbm(), for_peers(X))):
+            model.fit(frame.iloc[train], y[train])
+            losses.append(judge(model, frame.iloc[test], y[test])[1])
+        return [name, f"{len(train):,}", *(f"{loss:.4f}" for loss in losses)]
+
+    print("### Log loss on long tables\n")
+    print_table(["Table", "Rows", "posteriori", "LightGBM"], map(row, LONG))
+
+
 def splits(name: str):
     X, y = table(name)
     for train, test in folds(X, y):
@@ -152,7 +178,7 @@ def false_alarms() -> None:
     print_table(["Table", "Flagged"], ([name, f"{flagged(name):.2%}"] for name in names))
 
 
-PARTS = (accuracy, unseen, noise, sizes, many_rows, false_alarms, catboost)
+PARTS = (accuracy, unseen, noise, sizes, many_rows, long_scores, false_alarms, catboost)
 
 if __name__ == "__main__":
     main(PARTS)
