@@ -240,3 +240,9 @@ def test_answers_fade_smoothly_along_any_path_beyond_the_data(seed):
     across = np.c_[X[:, 0].min() - 20 + 0 * steps, X[:, 1].max() + steps, X[0, 2] + 0 * steps]
     for path in (outward, across):
         assert np.abs(np.diff(model.predict_proba(path), axis=0)).max() < 0.05
+
+
+def test_an_integer_too_large_for_a_float_is_refused_by_name():
+    model = BayesClassifier().fit([{"months": 0.5 * n} for n in range(20)], [0, 1] * 10)
+    with pytest.raises(ValueError, match=r"'months'.*too large"):
+        model.predict({"months": 10**400})

@@ -1,20 +1,15 @@
 import numpy as np
 import pytest
 
+from posteriori.kernels.binning import GAP, NO_EDGE, WITHHELD, bin_rows, place_edges, sum_by_bin
 from posteriori.kernels.trees import (
     FLOOR,
-    GAP,
-    NO_EDGE,
-    WITHHELD,
     add_cells,
-    bin_rows,
     count_cells,
     find_cells,
     grow_tree,
     hold_out,
-    place_edges,
     smooth_cells,
-    sum_by_bin,
 )
 from posteriori.statistics.forest import ALPHAS, Forest
 from tests.kernels.support import close, every_layout, output
@@ -47,6 +42,12 @@ def some_forest(random, n_trees=3):
     )
 
 
+def edges_of(values, weights):
+    with output(1) as signs, output(1, GAP) as out:
+        place_edges(values[None], values.argsort()[None], weights, signs, out)
+    return signs[0], out[0]
+
+
 def plain_place_edges(values, weights):
     distinct, which = np.unique(values, return_inverse=True)
     if len(distinct) < 2:
@@ -61,11 +62,12 @@ def plain_place_edges(values, weights):
 @pytest.mark.parametrize("n_rows", [0, 1, 2, 63, 64, 900])
 @pytest.mark.parametrize("common", [0, 0.5])
 def test_place_edges(random, n_rows, common):
-    values = np.sort(random.normal(size=n_rows) * (random.random(n_rows) >= common))
+    values = random.normal(size=n_rows) * (random.random(n_rows) >= common)
     weights = random.random(n_rows) + 0.1
-    with output(GAP) as out:
-        place_edges(values, weights, out)
-    expected = plain_place_edges(values, weights)
+    sign, out = edges_of(np.r_[np.nan, values], np.r_[1, weights])
+    changes = (values - values[:1])[values != values[:1]]
+    assert sign == np.sign(np.r_[changes, 1][0])
+    expected = plain_place_edges(sign * values, weights)
     close(out[: len(expected)], expected)
     assert (out[len(expected) :] == NO_EDGE).all()
     assert out[-1] == NO_EDGE
@@ -73,8 +75,7 @@ def test_place_edges(random, n_rows, common):
 
 def test_an_edge_parts_any_numbers_that_differ_by_more_than_rounding():
     values = np.array([-NO_EDGE, 0.3, 0.1 + 0.2, 0.3 + 1e-13, NO_EDGE])
-    with output(GAP) as out:
-        place_edges(values, np.ones(5), out)
+    _, out = edges_of(values, np.ones(5))
     assert np.searchsorted(np.unique(out), values).tolist() == [0, 1, 1, 2, 3]
 
 

@@ -14,7 +14,7 @@ from posteriori.model.blocks.base import counted, listing
 from posteriori.model.rule import DecisionRule
 from posteriori.specifications import Linear
 from posteriori.tables.batch import Array, Batch, Categories, Labels
-from posteriori.tables.levels import groups_of
+from posteriori.tables.levels import class_indices
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Stream
 
@@ -311,7 +311,7 @@ def _with_independent_columns(scatters: Scatters, schema: Schema) -> Wilks:
 
 def _linear_task(columns: tuple[str, ...], rows: Batch, kept: list[int], classes: Array) -> Task:
     """Return linear discriminant analysis of these rows, over the kept numeric columns."""
-    labels = Labels(groups_of(rows, classes).clip(0), classes)  # Any others weigh nothing.
+    labels = Labels(class_indices(rows, classes).clip(0), classes)  # Any others weigh nothing.
     batch = replace(
         rows,
         numeric=rows.numeric[:, kept],

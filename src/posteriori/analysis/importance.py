@@ -19,7 +19,7 @@ from posteriori.model.model import Model
 from posteriori.specifications import Complement, Multinomial
 from posteriori.tables.batch import Array, Batch, Categories
 from posteriori.tables.joining import compact, concatenate
-from posteriori.tables.levels import groups_of
+from posteriori.tables.levels import class_indices
 from posteriori.tables.numbers import Sparse
 from posteriori.tables.schema import Kind
 
@@ -169,7 +169,7 @@ def _is_multinomial(model: Model) -> bool:
 
 def _sampled(model: Model, batch: Batch, share: float) -> Batch:
     """Return a random share of the rows that have weight, and a class that the model can give."""
-    truth = groups_of(batch, model.classes)
+    truth = class_indices(batch, model.classes)
     usable = (truth >= 0) & (model.priors[truth] > 0) & (Design.of(batch).weights > 0)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(usable))
     rows = rows[: int(np.ceil(share * len(batch)))]
@@ -189,7 +189,7 @@ def _without_columns(batch: Batch) -> Batch:
 
 def _evidence(model: Model, batch: Batch, shares: Array) -> Array:
     """Return each column's contributions to the true class against its rival, summed by shares."""
-    truth = groups_of(batch, model.classes)
+    truth = class_indices(batch, model.classes)
     total = np.zeros(len(model.schema.names))
     for span in spans(len(batch), _SPAN_CELLS // (len(total) + len(model.classes)) + 1):
         rows = batch.take(span)
@@ -215,7 +215,7 @@ def _losses(model: Model, batch: Batch, truth: Array) -> Array:
 
 def _rises(model: Model, batch: Batch, wanted: Array) -> Iterator[tuple[Array, Array, Array]]:
     """Yield the rise in a row's loss without one cell, with the cell's row and column."""
-    truth = groups_of(batch, model.classes)
+    truth = class_indices(batch, model.classes)
     before = _losses(model, batch, truth)
     counts = _sparse_counts(model, batch)
     width = len(model.schema.names) if counts is None else counts.nnz // len(batch)

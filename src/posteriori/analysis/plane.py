@@ -105,7 +105,7 @@ def column_plane(model: Model, pair: Array) -> Plane:
 
 
 def alone(model: Model, block: ContinuousBlock) -> Model:
-    """Return the model with one density in place of its blocks, and no background."""
+    """Return the model with one density in place of its blocks, and no fading."""
     return Model(
         model.specification,
         model.schema,

@@ -9,7 +9,7 @@ from posteriori.analysis.splits import split
 from posteriori.analysis.task import Fold, Task
 from posteriori.model.model import Model
 from posteriori.tables.batch import Array
-from posteriori.tables.levels import groups_of
+from posteriori.tables.levels import class_indices
 from posteriori.tables.schema import Kind
 
 # At this many rows a column, noise alone puts two classes two thirds of a deviation apart.
@@ -53,5 +53,5 @@ def held_out_scores(folds: Iterable[Fold], centroids: Array) -> tuple[Array, Arr
         agreement = fold_centroids.T * model.priors @ centroids
         left, _, right = np.linalg.svd(agreement, full_matrices=False)
         scores.append(coordinates @ left @ right + model.priors @ centroids)
-        truth.append(groups_of(held, model.classes)[has_number])
+        truth.append(class_indices(held, model.classes)[has_number])
     return np.vstack(scores), np.concatenate(truth)

@@ -38,12 +38,6 @@ class Axes:
         directions = leading if tall else leading @ scaled / np.sqrt(variances[kept, None])
         return Axes(transform, directions * varies)
 
-    def turned(self, rows: Array, weights: Array) -> "Axes":
-        """The nearest orthonormal axes after one step of power iteration on these rows."""
-        scaled = np.nan_to_num(self.transform(rows), copy=False)
-        left, _, right = np.linalg.svd(self.directions @ scaled.T * weights @ scaled, False)
-        return replace(self, directions=left @ right)
-
     def first(self, count: int) -> "Axes":
         return replace(self, directions=self.directions[:count].copy())
 

@@ -24,6 +24,9 @@ from posteriori.kernels.missing import impute
 from posteriori.kernels.threads import in_parallel, spans
 from posteriori.statistics.scatter import Dense, Diagonal, Scatter, Thin
 
+# Up to this size, rows with gaps are quicker on whole matrices than with a factor for each pattern.
+_MOST_DENSE_CELLS = 2**21
+
 
 class SingularError(ValueError):
     def __str__(self) -> str:
@@ -177,15 +180,22 @@ class LowRankCovariance:
     @cached_property
     def _woodbury(self) -> tuple[list[Array], Array]:
         """For each matrix V, where its inverse is the base's less V'V; and the log-determinants."""
-        corrections, log_dets = [], self.base.log_dets.copy()
-        for index, (factor, whitener) in enumerate(
-            zip(self.factors, self.base.whiteners, strict=True)
-        ):
-            white = factor * whitener
-            root = np.linalg.cholesky(np.eye(len(white)) + white @ white.T)
-            corrections.append(np.linalg.inv(root) @ (white * whitener))
-            log_dets[index] += 2 * np.log(root.diagonal()).sum()
+        corrections = []
+        log_dets = self.base.log_dets.copy()
+        for index, factor in enumerate(self.factors):
+            if not len(factor):
+                corrections.append(factor)
+                continue
+            white = factor * self.base.whiteners[index]
+            core = FullCovariance.of((np.eye(len(white)) + white @ white.T)[None])
+            white *= self.base.whiteners[index]
+            corrections.append(core.whiteners[0] @ white)
+            log_dets[index] += core.log_dets[0]
         return corrections, log_dets
+
+    @cached_property
+    def _as_full(self) -> FullCovariance:
+        return FullCovariance.of(self.dense())
 
     @property
     def corrections(self) -> list[Array]:
@@ -212,14 +222,22 @@ class LowRankCovariance:
             return None
         if len(self.factors) < len(means):
             along, centres = (project(x, means[0], self.corrections[0]) for x in (rows, means))
-            for line, centre in zip(squared, centres.T, strict=True):
-                line -= ((along - centre[:, None]) ** 2).sum(axis=0)
+            if len(along):
+                unit = DiagonalCovariance(np.ones((1, len(along))))
+                within = unit.distances(
+                    along.T, np.ascontiguousarray(centres.T), 1.0, np.zeros(len(means))
+                )
+                if within is None:
+                    return None
+                squared -= within
         else:
             for line, mean, correction in zip(squared, means, self.corrections, strict=True):
                 line -= (project(rows, mean, correction) ** 2).sum(axis=0)
         return squared.clip(0) * scale + offsets[:, None]
 
     def marginal_distances(self, rows: Array, means: Array) -> tuple[Array | None, Array]:
+        if len(self.factors) * rows.shape[1] ** 2 <= _MOST_DENSE_CELLS:
+            return self._as_full.marginal_distances(rows, means)
         squared, log_dets = np.empty((2, len(means), len(rows)))
         for members, columns in patterns(rows):
             marginal, centres = self.select(columns), means.take(columns, axis=1)

@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 
 from posteriori.densities.discrete import LevelAxis
+from posteriori.kernels.binning import GAP
 from posteriori.kernels.compiler import Array
-from posteriori.kernels.trees import GAP
 from posteriori.statistics.scatter import reciprocal
 
 N_BINS = GAP + 1
@@ -59,24 +59,29 @@ def log_ratios(counts: Array, poolings: Array, axis: LevelAxis, units: Array) ->
     inverse_total = reciprocal(class_totals.sum(axis=0))
     class_shares = class_totals * inverse_total
     unit = np.where(inverse_total > 0, units @ class_shares, 1.0)
-    sizes = poolings.sum(axis=1, keepdims=True)
-    floor = _CLASS_PSEUDO_ROWS * unit * sizes * inverse_total
+    level_sizes = poolings.sum(axis=1)
+    floors = _CLASS_PSEUDO_ROWS * unit * level_sizes * inverse_total
+    pseudo_rows = _PSEUDO_ROWS[:, None, None] * unit
 
-    # From here on, the first axis has a candidate for each pooling and number of pseudo-rows.
-    pseudo_counts = _PSEUDO_ROWS[:, None, None, None] * (unit * class_shares)
-    smoothed = (poolings + floor + pseudo_counts).reshape(-1, *counts.shape)
-    totals = smoothed.sum(axis=1, keepdims=True)
-    one_row = np.minimum(counts, units[:, None])
-    with np.errstate(invalid="ignore"):
-        left_out = np.where(counts > 0, (smoothed - one_row) / (totals - one_row), 1.0)
-    fits = axis.by_column(np.einsum("ckl,kl->cl", np.log(left_out), counts / unit))
+    # A smoothing is a number of pseudo-rows and a pooling. These are its first two axes.
+    totals = level_sizes + len(counts) * floors + pseudo_rows
+    classes, levels = counts.nonzero()
+    seen = counts[classes, levels]
+    one_row = np.minimum(seen, units[classes])
+    own = poolings[:, classes, levels] + floors[:, levels] - one_row
+    left_out = own + pseudo_rows[..., levels] * class_shares[classes, levels]
+    left_out /= totals[..., levels] - one_row
+    log_likelihoods = np.log(left_out) * (seen / unit[levels])
+    n_columns = len(axis.sizes)
+    by_cell = log_likelihoods.reshape(totals[..., 0].size, -1)
+    fits = np.array([np.bincount(axis.columns[levels], each, n_columns) for each in by_cell])
     beliefs = np.exp(fits - fits.max(axis=0))
-    beliefs /= beliefs.sum(axis=0)
+    beliefs = (beliefs / beliefs.sum(axis=0))[:, axis.columns].reshape(totals.shape) / totals
 
-    # Bayes' rule, backward: from P(class | level) to the likelihood ratio.
-    posteriors = np.einsum(
-        "cl,ckl->kl", beliefs[:, axis.columns] * reciprocal(totals[:, 0]), smoothed
-    )
+    # The mean of the smoothings' P(class | level), and then Bayes' rule backward.
+    by_pooling = beliefs.sum(axis=0)
+    posteriors = np.einsum("pl,pkl->kl", by_pooling, poolings) + (by_pooling * floors).sum(axis=0)
+    posteriors += (beliefs * pseudo_rows).sum(axis=(0, 1)) * class_shares
     priors = axis.total(posteriors * counts.sum(axis=0) * inverse_total)
-    is_known = (sizes[-1] > 0) & (priors > 0) & (posteriors > 0)
+    is_known = (level_sizes[-1] > 0) & (priors > 0) & (posteriors > 0)
     return np.log(np.divide(posteriors, priors, out=np.ones_like(priors), where=is_known))

@@ -16,7 +16,7 @@ from posteriori.statistics.moments import Moments, Structure
 from posteriori.statistics.scatter import Diagonal, Scatter, reciprocal
 
 # Degrees of freedom that stand for Gaussian tails, and pseudo-rows that stand for full pooling.
-GAUSSIAN = 1e6
+GAUSSIAN = 1e18
 POOLED = 1e15
 # The least spread within classes, as a share of a column's whole variance.
 _LEAST_WITHIN = 1e-8
@@ -105,14 +105,34 @@ class Components:
         """Regularisations that differ only in their tails, or their ridge, share the work."""
         return {}
 
+    @cached_property
+    def _unbiasing(self) -> float:
+        """The factor by which the pooled covariance allows for a mean in each component."""
+        sizes = self.moments.sizes
+        return float(max(sizes.sum(), 1) / max(sizes.sum() - sizes.clip(max=1).sum(), 1))
+
+    @cached_property
+    def _divisors(self) -> Array:
+        """(components,): the weight behind a scatter. With gaps it is a mean over the columns."""
+        counts = self._modelled.moments.counts
+        return counts.sum(axis=1) / max(counts.shape[1], 1)
+
+    def scatter_weights(self, regularisation: Regularisation) -> Array:
+        """Return (components,): the factor with which each one's own scatter enters its matrix."""
+        pooled = self._unbiasing / (self._divisors.sum() or 1)
+        if self.moments.structure is Structure.SHARED or regularisation.pooling >= POOLED:
+            return np.full(len(self.owners), pooled)
+        sizes = np.maximum(self.moments.sizes, 1)
+        share = regularisation.pooling / (sizes - 1 + regularisation.pooling)
+        own = sizes / np.maximum(sizes - 1, 1) * reciprocal(self._divisors)
+        return (1 - share) * own + share * pooled
+
     def _scales(self, pooling: float, diagonal: bool) -> Scatter:
         """The scale matrices before the ridge. Rows, not weights, measure how much is known."""
         moments, borrowed = self._modelled.moments, self._modelled.borrowed
         if diagonal:
             moments = replace(moments, scatter=Diagonal(moments.scatter.diagonals()))
-        total = moments.sizes.sum()
-        correction = max(total, 1) / max(total - moments.sizes.clip(max=1).sum(), 1)
-        pooled = moments.covariances(pooled=True).scaled(np.full((1, 1), correction**0.5))
+        pooled = moments.covariances(pooled=True).scaled(np.full((1, 1), self._unbiasing**0.5))
         if moments.structure is Structure.SHARED or pooling >= POOLED:
             return pooled
         sizes = moments.sizes[:, None].clip(1)
@@ -146,6 +166,8 @@ def student(squared: Array, dims: Array, dof: float, offsets: Array, ends: Any) 
 
 def log_constants(dims: Array, dof: float) -> Array:
     """The part of a Student-t log density that depends only on the number of dimensions."""
+    if dof >= GAUSSIAN:
+        return -dims / 2 * LOG_2PI
     sizes, which = np.unique(dims, return_inverse=True)
     gammas = np.array([math.lgamma((dof + size) / 2) - math.lgamma(dof / 2) for size in sizes])
     return gammas[which] - dims / 2 * (LOG_2PI + math.log(dof / 2))

@@ -13,8 +13,12 @@ _BLUR = 0.2  # Standard deviations. A normal tail is as steep only beyond five.
 # The tail is fitted to this share of the largest surprises, and to at least this many.
 _TAIL_SHARE = 0.05
 _TAIL_ROWS = 10
-# A class's spread of surprises is drawn toward that of all classes by this many pseudo-rows.
-_SPREAD_PSEUDO_ROWS = 20
+# `typicality` is the largest p-value over the classes, so it would seize on any class that was
+# widened by chance. The evidence that is asked for therefore grows with their number. For each
+# class there is, a class's shift must pass this many squared standard errors, and its spread is
+# drawn toward the common one by this many pseudo-rows. Both are from simulation.
+_SHIFT_EVIDENCE = 1 / 3
+_SPREAD_PSEUDO_ROWS = 7
 
 
 @dataclass(frozen=True)
@@ -126,23 +130,25 @@ class ClassNulls:
 
 
 def _standardisers(by_class: Array, sums: Array) -> tuple[Array, Array]:
-    """Return the lines that give each set of `sums` the mean and spread of all the classes."""
-    rows, total, squares = by_class
-    mean = total.sum() * reciprocal(rows.sum())
-    scatter = (squares - total**2 * reciprocal(rows)).sum()
-    variance = scatter * reciprocal((rows - 1).clip(0).sum())
-    if not variance > 1e-12:  # Too few rows, or all alike.
+    """Return the lines that bring each set of `sums` down to the mean and spread of all classes.
+
+    A class that is less surprising than the others is left so, which errs toward accepting a row.
+    """
+    n_classes = by_class.shape[1]
+    _, mean, mean_square = by_class.sum(axis=1) * reciprocal(by_class[0].sum())
+    variance = mean_square - mean**2
+    if not variance > 1e-12:  # No rows, or all alike.
         return np.ones(sums.shape[1]), np.zeros(sums.shape[1])
 
     rows, total, squares = sums * (sums[0] > 1e-9)
-    # Chance alone gives a squared shift of variance / rows. Only what is well past that is kept.
-    shifts = (total - mean * rows) * reciprocal(rows)
-    shifts *= rows * shifts**2 / (rows * shifts**2 + 2 * variance)
-    scatters = (squares - total**2 * reciprocal(rows)).clip(0)
-    variances = (scatters + _SPREAD_PSEUDO_ROWS * variance) / (
-        (rows - 1).clip(0) + _SPREAD_PSEUDO_ROWS
-    )
-    slopes = np.sqrt(variance / variances)
+    shifts = ((total - mean * rows) * reciprocal(rows)).clip(0)
+    by_chance = _SHIFT_EVIDENCE * n_classes * variance * reciprocal(rows)
+    shifts = (shifts - by_chance * reciprocal(shifts)).clip(0)  # Breiman's garrote.
+
+    pseudo_rows = _SPREAD_PSEUDO_ROWS * n_classes
+    scatters = squares - total**2 * reciprocal(rows)
+    variances = (scatters + pseudo_rows * variance) / ((rows - 1).clip(0) + pseudo_rows)
+    slopes = np.sqrt(variance / np.maximum(variances, variance))
     return slopes, mean - slopes * (mean + shifts)
 
 

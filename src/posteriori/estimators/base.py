@@ -115,6 +115,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         ----------
         X : array, sparse matrix, data frame, dict or list of dicts
             The rows, of shape (n_samples, n_features). A dict is one row.
+            An image of shape (..., n_features), or a DataArray, gets an answer for each pixel.
 
         Returns
         -------
@@ -136,6 +137,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         ----------
         X : array, sparse matrix, data frame, dict or list of dicts
             The rows, of shape (n_samples, n_features). A dict is one row.
+            An image of shape (..., n_features), or a DataArray, gets an answer for each pixel.
 
         Returns
         -------
@@ -158,6 +160,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         ----------
         X : array, sparse matrix, data frame, dict or list of dicts
             The rows, of shape (n_samples, n_features). A dict is one row.
+            An image of shape (..., n_features), or a DataArray, gets an answer for each pixel.
 
         Returns
         -------
@@ -182,6 +185,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         ----------
         X : array, sparse matrix, data frame, dict or list of dicts
             The rows, of shape (n_samples, n_features). A dict is one row.
+            An image of shape (..., n_features), or a DataArray, gets an answer for each pixel.
 
         Returns
         -------

@@ -25,7 +25,7 @@ class BayesClassifier(DensityClassifier):
     """A generative classifier that tunes itself, for any mix of numbers, categories and text.
 
     It stacks several models of what each class looks like, with weights chosen on held-out rows.
-    Far from the data, probabilities return to the priors.
+    A number far beyond the training data is discounted, so the model gives up its certainty there.
 
     Parameters
     ----------
@@ -47,7 +47,7 @@ class BayesClassifier(DensityClassifier):
         The number of rows after which a row counts half. With None, rows never fade.
     keep_rows : bool, default=False
         Whether the tuning sample is part of the model: saved, pickled and merged. The model can
-        then be tuned again after a restart, but its file holds rows.
+        then be tuned again after a restart, and give rows back, but its file holds rows.
 
     Attributes
     ----------

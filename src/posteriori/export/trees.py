@@ -5,7 +5,7 @@ from onnx import TensorProto
 
 from posteriori.export.graph import Value
 from posteriori.export.spans import Rows
-from posteriori.kernels.trees import GAP
+from posteriori.kernels.binning import GAP
 from posteriori.model.blocks.binning import Binning
 from posteriori.model.blocks.trees import TreesBlock
 

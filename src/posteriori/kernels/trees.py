@@ -1,4 +1,4 @@
-"""Trees over binned columns: binning, growing, finding a row's cell, and smoothing its counts.
+"""Trees over binned columns: growing, finding a row's cell, and smoothing its counts.
 
 A column has 64 bins, of which the last holds gaps. So a set of bins is the bits of one integer,
 and a split is two such sets, whatever the kind of column. A row in neither set stops there.
@@ -11,111 +11,28 @@ import numpy as np
 from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from posteriori.kernels.binning import GAP, Bins, Integers
 from posteriori.kernels.compiler import (
     Array,
-    Codes,
     Indices,
     Matrix,
     OutMatrix,
     OutStack,
     OutVector,
-    Rows,
     Vector,
     kernel,
     step,
+    unsigned,
 )
 from posteriori.kernels.lanes import load, store
 
-Bins = Annotated[Array, types.Array(types.uint8, 2, "C", readonly=True)]
-Integers = Annotated[Array, types.Array(types.int64, 2, "C", readonly=True)]
-OutBins = Annotated[Array, types.uint8[:, ::1]]
 OutIntegers = Annotated[Array, types.int64[:, ::1]]
 
-GAP = 63
-WITHHELD = 255  # In place of a bin. It is in no set, and as a signed byte it is -1.
-NO_EDGE = float(np.finfo(np.float64).max)
 # Added to a likelihood ratio, so that no one tree can rule a class out.
 FLOOR = 1e-3
 _LEVEL_PSEUDO_ROWS, _FEW_LEVELS = 3.0, 4
 _TIE = 1e-9  # Closer values count as equal, so that rounding decides nothing.
 _TILE = 256
-# A common value takes room for at most this many bins, which is enough to have one to itself.
-_MOST_ROOM = 3
-# The share of the bins that go by distance and not by rank. They part far values from the rest.
-_DISTANCE_SHARE = 0.2
-_at: Any = np.uintp  # An unsigned index spares Numba's test for negative ones.
-
-
-@step
-def _differ(low: float, high: float) -> bool:
-    """By more than rounding."""
-    return high - low > 1e-14 * abs(low)
-
-
-@kernel
-def place_edges(values: Vector, weights: Vector, out: OutVector) -> None:
-    """Write up to 62 edges between sorted values, and fill the rest of `out` with `NO_EDGE`.
-
-    Each distinct value gets a position from 0 to 63, mostly by the weight below it and partly by
-    its size. An edge stands between two values for each whole number between their positions. So
-    edges repeat around a common value and across a wide gap, and the bins between those stay empty.
-    """
-    distinct, rooms, count, total = np.empty(len(values)), np.zeros(len(values)), 0, 0.0
-    for i in range(len(values)):
-        if not count or _differ(values[i - 1], values[i]):
-            distinct[count] = values[i]
-            count += 1
-        rooms[count - 1] += weights[i]
-        total += weights[i]
-    all_room = 0.0
-    for i in range(count):
-        rooms[i] = min(rooms[i], _MOST_ROOM * total / GAP)
-        all_room += rooms[i]
-
-    n_edges, below = 0, 0.0
-    for i in range(1, count):
-        below += rooms[i - 1]
-        by_rank = (below + rooms[i] / 2) / all_room
-        # Halves, whose differences cannot overflow.
-        by_distance = (distinct[i] / 2 - distinct[0] / 2) / (
-            distinct[count - 1] / 2 - distinct[0] / 2
-        )
-        position = GAP * (by_rank + _DISTANCE_SHARE * (by_distance - by_rank))
-        while n_edges < min(int(position + 1e-6), GAP - 1):
-            # Not halfway, where a round number would lie and change sides with the units.
-            out[n_edges] = 0.5013 * distinct[i - 1] + 0.4987 * distinct[i]
-            n_edges += 1
-    for rest in range(n_edges, GAP):
-        out[rest] = NO_EDGE
-
-
-@kernel
-def bin_rows(
-    numbers: Rows,
-    codes: Codes,
-    columns: Indices,
-    signs: Vector,
-    edges: Matrix,
-    lookup: Indices,
-    out: OutBins,
-) -> None:
-    """The bins of these columns: numeric ones, each with its sign and edges, then categorical ones.
-
-    The bin of code c in the j-th of the latter is lookup[lookup[j] + c], for c from -1.
-    """
-    for start in range(0, len(out), _TILE):
-        first, last = _at(start), _at(min(start + _TILE, len(out)))
-        for j in range(_at(len(edges))):
-            column, sign = _at(columns[j]), signs[j]
-            for i in range(first, last):
-                value, found = numbers[i, column] * sign, 0
-                for half in (32, 16, 8, 4, 2, 1):  # NaN passes every edge, and so reaches GAP.
-                    found += half * (not value <= edges[j, _at(found + half - 1)])
-                out[i, j] = found
-        for j in range(_at(len(edges)), _at(len(columns))):
-            column, origin = _at(columns[j]), lookup[_at(j - _at(len(edges)))]
-            for i in range(first, last):
-                out[i, j] = lookup[_at(origin + codes[i, column])]
 
 
 @step
@@ -144,29 +61,32 @@ def _cut(
     while rest:
         found, place = trailing_zeros(rest), count
         if not ordered:
-            key = sums[_at(found), 0] / (sums[_at(found), 1] + _LEVEL_PSEUDO_ROWS)
-            while place and keys[_at(place - 1)] > key + _TIE:
-                keys[_at(place)], order[_at(place)] = keys[_at(place - 1)], order[_at(place - 1)]
+            key = sums[unsigned(found), 0] / (sums[unsigned(found), 1] + _LEVEL_PSEUDO_ROWS)
+            while place and keys[unsigned(place - 1)] > key + _TIE:
+                keys[unsigned(place)], order[unsigned(place)] = (
+                    keys[unsigned(place - 1)],
+                    order[unsigned(place - 1)],
+                )
                 place -= 1
-            keys[_at(place)] = key
-        order[_at(place)], count, rest = found, count + 1, rest & (rest - 1)
+            keys[unsigned(place)] = key
+        order[unsigned(place)], count, rest = found, count + 1, rest & (rest - 1)
     chosen = _below(count - 1, luck) if luck else -1
     best, best_at, gaps_left = 0.0, -1, False
     for side in range(1 + (ordered and seen < 0)):  # Gaps come last, or else first.
         target, weight = side * sums[GAP, 0], side * sums[GAP, 1]
         for at in range(min(chosen + 1 if luck else count, count - 1 - side)):
-            target += sums[_at(order[_at(at)]), 0]
-            weight += sums[_at(order[_at(at)]), 1]
+            target += sums[unsigned(order[unsigned(at)]), 0]
+            weight += sums[unsigned(order[unsigned(at)]), 1]
             if at >= chosen:
                 gain = target * target / max(weight * (total - weight), 1e-12 * total * total)
                 if gain > best * (1 + _TIE):
                     best, best_at, gaps_left = gain, at, side > 0
     left = 0
     for at in range(count):
-        left |= (at <= best_at) << order[_at(at)]
-        sums[_at(order[_at(at)]), 0] = sums[_at(order[_at(at)]), 1] = 0.0
+        left |= (at <= best_at) << order[unsigned(at)]
+        sums[unsigned(order[unsigned(at)]), 0] = sums[unsigned(order[unsigned(at)]), 1] = 0.0
     if ordered and best_at >= 0:  # Empty bins go to the nearer side.
-        low, high = order[_at(best_at)], order[_at(best_at + 1)]
+        low, high = order[unsigned(best_at)], order[unsigned(best_at + 1)]
         left = ~(-2 << (GAP - 1 if high == GAP else (low + high - (total > 2 * weight)) >> 1))
         left, seen = left | gaps_left << GAP, seen | ~(1 << GAP)
     if not ordered and count > _FEW_LEVELS:  # Sorting many levels fits noise.
@@ -210,16 +130,16 @@ def grow_tree(
     made, node, draw = 0, -1, seed << 31 | 1
     while node < 2 * made and made < len(out):
         node += 1
-        first, last, depth = _at(spans[node, 0]), _at(spans[node, 1]), spans[node, 2]
+        first, last, depth = unsigned(spans[node, 0]), unsigned(spans[node, 1]), spans[node, 2]
         if last - first < least_rows or depth >= most_depth:
             continue
         mean, total, mixed, draw = 0.0, 0.0, False, draw + 1
         salt = _scrambled(draw) << 24
         for i in range(first, last):
-            label, weight = labels[_at(rows[i])], weights[_at(rows[i])]
+            label, weight = labels[unsigned(rows[i])], weights[unsigned(rows[i])]
             pairs[i, 0], pairs[i, 1] = _scrambled(salt + label) / 2**31, weight
             mean, total = mean + pairs[i, 0] * weight, total + weight
-            mixed |= label != labels[_at(rows[first])]
+            mixed |= label != labels[unsigned(rows[first])]
         if not mixed:
             continue
         mean /= total
@@ -233,9 +153,9 @@ def grow_tree(
                 other = done + c + _below(width - done - c, draw)
                 pool[done + c], pool[other], seen[c] = pool[other], pool[done + c], 0
             for i in range(first, last):
-                row, pair = _at(rows[i]), load(pairs, (i, 0), 2, 2)
-                for c in range(_at(count)):
-                    found = bins[row, _at(pool[_at(done) + c])]
+                row, pair = unsigned(rows[i]), load(pairs, (i, 0), 2, 2)
+                for c in range(unsigned(count)):
+                    found = bins[row, unsigned(pool[unsigned(done) + c])]
                     store(sums, (c, found, 0), load(sums, (c, found, 0), 2, 2) + pair, 2)
                     seen[c] |= 1 << np.int64(found)
             for c in range(count):
@@ -252,11 +172,11 @@ def grow_tree(
         middle, moved = spans[node, 0], 0
         for i in range(first, last):
             row = rows[i]
-            goes_left = left >> int(bins[_at(row), _at(column)]) & 1
-            rows[_at(middle)] = spare[_at(moved)] = row
+            goes_left = left >> int(bins[unsigned(row), unsigned(column)]) & 1
+            rows[unsigned(middle)] = spare[unsigned(moved)] = row
             middle, moved = middle + goes_left, moved + 1 - goes_left
         for i in range(moved):
-            rows[_at(middle + i)] = spare[i]
+            rows[unsigned(middle + i)] = spare[i]
         out[made, 0], out[made, 1], out[made, 2], out[made, 3] = node, column, left, right
         child, made = 2 * made + 1, made + 1
         spans[child, 0], spans[child, 1], spans[child, 2] = first, middle, depth + 1
@@ -267,10 +187,10 @@ def grow_tree(
 @step
 def _down(bins: Array, nodes: Array, row: int, node: int) -> Any:
     """The child that the row goes on to, or else the node itself."""
-    given = np.int64(bins[_at(row), _at(nodes[_at(node), 1])])
+    given = np.int64(bins[unsigned(row), unsigned(nodes[unsigned(node), 1])])
     found = given & GAP
-    child = nodes[_at(node), 0] + (nodes[_at(node), 3] >> found & 1)
-    return child if nodes[_at(node), 2] >> found & (given <= GAP) else node
+    child = nodes[unsigned(node), 0] + (nodes[unsigned(node), 3] >> found & 1)
+    return child if nodes[unsigned(node), 2] >> found & (given <= GAP) else node
 
 
 @kernel
@@ -293,8 +213,8 @@ def find_cells(bins: Bins, nodes: Integers, out: OutIntegers) -> None:
                 c, d = _down(bins, nodes, k, c), _down(bins, nodes, m, d)
                 e, f = _down(bins, nodes, n, e), _down(bins, nodes, o, f)
             line = out[tree]
-            line[_at(i)], line[_at(j)], line[_at(k)] = a, b, c
-            line[_at(m)], line[_at(n)], line[_at(o)] = d, e, f
+            line[unsigned(i)], line[unsigned(j)], line[unsigned(k)] = a, b, c
+            line[unsigned(m)], line[unsigned(n)], line[unsigned(o)] = d, e, f
 
 
 @kernel
@@ -304,10 +224,10 @@ def count_cells(
     """Fill (nodes, classes) zeros with the weight of the rows that reach each node."""
     for tree in range(len(cells)):
         for i in range(len(labels)):
-            out[_at(cells[tree, i]), _at(labels[i])] += weights[i]
+            out[unsigned(cells[tree, i]), unsigned(labels[i])] += weights[i]
     for node in range(len(parents) - 1, len(cells) - 1, -1):
         for k in range(out.shape[1]):
-            out[_at(parents[node]), k] += out[node, k]
+            out[unsigned(parents[node]), k] += out[node, k]
 
 
 @step
@@ -326,7 +246,7 @@ def smooth_cells(
     """
     n_nodes, n_classes = counts.shape
     for node in range(n_nodes):
-        parent, size = _at(parents[node]), 0.0
+        parent, size = unsigned(parents[node]), 0.0
         for k in range(n_classes):
             size += counts[node, k]
         for a in range(len(alphas)):
@@ -388,18 +308,18 @@ def hold_out(
             low, high = (own, own + 1) if slot < 0 else (0, n_classes)
             for k in range(low, high):
                 found[0, k] = found[1, k] = found[2, k] = 0.0
-            node, fine, medium, coarse = _at(cells[row]), 1.0, 1.0, 1.0
+            node, fine, medium, coarse = unsigned(cells[row]), 1.0, 1.0, 1.0
             while node:  # Each node takes its part of what those below it have left.
                 size = max(sizes[node] - weight, 0.0)
                 fine, medium = fine / (size + alphas[0]), medium / (size + alphas[1])
                 coarse /= size + alphas[2]
-                for k in range(_at(low), _at(high)):
-                    count = max(counts[node, k] - weight * (k == _at(own)), 0.0)
+                for k in range(unsigned(low), unsigned(high)):
+                    count = max(counts[node, k] - weight * (k == unsigned(own)), 0.0)
                     found[0, k] += fine * count
                     found[1, k] += medium * count
                     found[2, k] += coarse * count
                 fine, medium, coarse = fine * alphas[0], medium * alphas[1], coarse * alphas[2]
-                node = _at(parents[node])
+                node = unsigned(parents[node])
             fits[row] += found[0, own] + fine * shares[own]
             for k in range(0 if slot < 0 else n_classes):
                 out[slot, 0, k] *= _ratio(found[0, k] + fine * shares[k], shares[k])
@@ -420,20 +340,8 @@ def add_cells(cells: Integers, table: Matrix, out: OutMatrix) -> None:
             rows, count = min(_TILE, n_rows - start), min(8, n_classes - first)
             for tree in range(len(cells)):
                 for i in range(rows):
-                    found = load(table, (cells[tree, _at(start + i)], first), 8, count)
+                    found = load(table, (cells[tree, unsigned(start + i)], first), 8, count)
                     store(totals, (i, 0), found + load(totals, (i, 0), 8, 8 * (tree > 0)), 8)
             for k in range(count):
                 for i in range(rows):
-                    out[first + k, _at(start + i)] = totals[i, k]
-
-
-@kernel
-def sum_by_bin(bins: Bins, values: Matrix, out: OutStack) -> None:
-    """Add each row's values to out[column, bin], for every column."""
-    for i in range(len(bins)):
-        for first in range(0, values.shape[1], 8):
-            count = min(8, values.shape[1] - first)
-            line = load(values, (i, first), 8, count)
-            for j in range(bins.shape[1]):
-                at = (j, bins[i, j], first)
-                store(out, at, load(out, at, 8, count) + line, count)
+                    out[first + k, unsigned(start + i)] = totals[i, k]

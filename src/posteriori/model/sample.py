@@ -7,7 +7,7 @@ import numpy as np
 from posteriori.statistics.scatter import faded, reciprocal
 from posteriori.tables.batch import Array, Batch, Labels
 from posteriori.tables.joining import compact
-from posteriori.tables.levels import groups_of, locate
+from posteriori.tables.levels import class_indices, locate
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Sample:
 
     @property
     def labels(self) -> Array:
-        return groups_of(self.rows, self.classes)
+        return class_indices(self.rows, self.classes)
 
     @property
     def weights(self) -> Array:

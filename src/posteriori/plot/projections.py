@@ -23,7 +23,7 @@ from posteriori.plot.planes import densities
 from posteriori.plot.scene import FLATTERED, Scene, apart
 from posteriori.specifications import Quadratic
 from posteriori.tables.batch import Array, Batch, Labels
-from posteriori.tables.levels import groups_of
+from posteriori.tables.levels import class_indices
 from posteriori.tables.schema import Kind, Schema
 
 _MOST_IN_HISTOGRAM = 50_000  # Rows. More would not change its look.
@@ -76,13 +76,15 @@ def _seems_fitted_on(model: Model, batch: Batch) -> bool:
         return False
     if not batch.labels:
         return True
-    truth = groups_of(batch, model.classes)
+    truth = class_indices(batch, model.classes)
     return np.array_equal(np.bincount(truth[truth >= 0], minlength=len(model.sizes)), model.sizes)
 
 
 def _folds(model: Model, batch: Batch) -> Iterable[Fold]:
     """Return the model refitted on folds of the rows. Its decisions stand in for absent labels."""
-    truth = groups_of(batch, model.classes) if batch.labels else prediction.decisions(model, batch)
+    truth = (
+        class_indices(batch, model.classes) if batch.labels else prediction.decisions(model, batch)
+    )
     rows = replace(batch, labels=Labels(truth, model.classes))
     return folds_of(Task(model.specification, model.schema, DecisionRule(), rows))
 
@@ -99,7 +101,7 @@ def _along_one_direction(model: Model, batch: Batch, name: str, ax: Axes | None)
     else:
         along = fisher.coordinates(cells, 1)[0]
     has_number = ~np.isnan(cells[:, modelled]).all(axis=1)
-    truth = groups_of(batch, model.classes)
+    truth = class_indices(batch, model.classes)
     ax = _histograms(along[has_number], truth[has_number], model.classes, name, ax)
     return style.remark(ax, FLATTERED) if is_wide(model) else ax
 

@@ -15,7 +15,7 @@ from posteriori.model.model import Model
 from posteriori.plot import style
 from posteriori.plot.inputs import batch_of, model_of, thinned
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.levels import groups_of
+from posteriori.tables.levels import class_indices
 
 MOST_POINTS = 4000  # More would hide each other.
 MOST_OUTLINED = 60  # Classes, likewise.
@@ -48,7 +48,7 @@ class Scene:
             return Scene(plane.model, np.empty((0, 2)), np.empty(0, np.int64), 0, extent)
         shown = thinned(batch, MOST_POINTS)
         spots = plane.locate(shown)
-        groups = groups_of(shown, plane.model.classes)
+        groups = class_indices(shown, plane.model.classes)
         whole = np.isfinite(spots).all(axis=1)
         return Scene(plane.model, spots[whole], groups[whole], len(batch), extent)
 
@@ -200,7 +200,7 @@ class Scene:
 
     @property
     def _density(self) -> Model:
-        """The density that rows are drawn from, without the weights and background of a score."""
+        """The density that rows are drawn from, without the weights and fading of a score."""
         return alone(self.model, density_of(self.model).unweighted)
 
 

@@ -67,6 +67,17 @@ def k_means(rows: Array, most: int, random: np.random.Generator) -> Array:
     return centres[np.bincount(nearest(rows, centres), minlength=len(centres)) >= FEWEST_ROWS]
 
 
+def centres_by_class(
+    rows: Array, labels: Array, n_classes: int, most: int, seed: int
+) -> tuple[Array, Array]:
+    """Return up to `most` centres for each class, and the class that owns each."""
+    if most == 1:
+        return np.zeros((n_classes, rows.shape[1])), np.arange(n_classes)
+    random = np.random.default_rng(seed)
+    by_class = [k_means(rows[own], most, random) for own in members(labels, n_classes)]
+    return np.vstack(by_class), np.arange(n_classes).repeat(list(map(len, by_class)))
+
+
 def regrouped(moments: Moments, targets: Array, n_groups: int) -> Moments:
     """With each group's rows in the group that is its target."""
     order = np.argsort(targets, kind="stable")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -144,7 +145,7 @@ class Moments:
         """(groups, columns) as (matrices, groups of that matrix, columns)."""
         return lines[None] if self.structure is Structure.SHARED else lines[:, None]
 
-    @property
+    @cached_property
     def has_gaps(self) -> bool:
         return bool((self.complete < self.sizes).any() or (self.counts != self.counts[:, :1]).any())
 

@@ -35,7 +35,7 @@ def locate(known: Array, values: Array) -> Array:
     return np.array([position.get(value, -1) for value in wanted])
 
 
-def groups_of(batch: Batch, classes: Array) -> Array:
+def class_indices(batch: Batch, classes: Array) -> Array:
     """Return the position of each row's label in `classes`, or -1 if it has none there."""
     if batch.labels is None:
         return np.full(len(batch), -1)

@@ -6,6 +6,7 @@ Files come in at `read_numeric`, `read_categories` and `read_text`.
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,8 @@ def _table_numbers(table: Table, schema: Schema, rows: Rows | None, is_training:
     if rows and not schema.grades:
         cells = [row[j] for row in rows for j in positions]
         if REAL_TYPES.issuperset(map(type, cells)):
-            return np.array(cells, np.float64).reshape(n_rows, -1)
+            with suppress(OverflowError):  # The last way names a huge integer's column.
+                return np.array(cells, np.float64).reshape(n_rows, -1)
     # Columns that lie side by side already.
     if len(positions) == width and not schema.grades:
         block: Numbers | None = table.block()

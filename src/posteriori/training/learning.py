@@ -28,7 +28,7 @@ from posteriori.training.sources import Ages, Chain
 
 # Tuning starts again when this share of its sample would be new. All the tuning of a stream then
 # costs about as much as 1 / _STALE fits.
-_STALE = 0.2
+_STALE = 1 / 3
 _MOST_PARTS = 32  # Joining the samples at every batch would copy them all each time.
 SETTLED_ROWS = 200  # Enough to tell numbers, categories, text and identifiers apart.
 _TOO_LATE_TO_KEEP = (

@@ -16,7 +16,7 @@ from posteriori.model.sites import Sites
 from posteriori.model.tuned import TunedModel
 from posteriori.statistics.stacking import Quadratic, minimise
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.levels import groups_of
+from posteriori.tables.levels import class_indices
 from posteriori.tables.schema import Kind
 from posteriori.tables.source import Source
 from posteriori.training.blas import one_blas_thread
@@ -53,7 +53,7 @@ def _is_home(model: Model, among: Array, site: int, batch: Batch) -> Array:
 
 def _seeded(model: TunedModel, rows: Batch) -> TunedModel:
     """Return it with cluster centres for the classes that have their first rows among these."""
-    labels = groups_of(rows, model.classes)
+    labels = class_indices(rows, model.classes)
     new = np.unique(labels[model.weights[labels] == 0])
     if not len(new):
         return model
@@ -67,7 +67,7 @@ def reweighed(model: TunedModel, rows: Batch, share: float) -> TunedModel:
 
     Earlier evidence came from a model of this `share` of the rows, and so counts for less.
     """
-    labels = groups_of(rows, model.classes)
+    labels = class_indices(rows, model.classes)
     present = model.weights > 0
     usable = np.flatnonzero(present[labels])[: max(_MOST_SCORES // len(present), 100)]
     if not len(usable):

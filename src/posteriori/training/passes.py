@@ -52,7 +52,7 @@ def _maximise(fresh: M, source: Source, before: M | None, tolerance: float) -> M
         found = source.reduce(partial(_expected, fresh, guide), plus)
         assert found is not None
         pairs = zip(found.blocks, current.including(found.classes).blocks, strict=True)
-        blocks, steps = zip(*(new.succeeding(old) for new, old in pairs), strict=True)
+        blocks, steps = zip(*(new.m_step(old) for new, old in pairs), strict=True)
         current, step = replace(found, blocks=blocks), max(steps)
         # A tiny step that no longer shrinks is rounding error.
         if step < tolerance or last_step <= step < 1e-5:

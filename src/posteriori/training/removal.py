@@ -18,7 +18,7 @@ from posteriori.model.specification import Search
 from posteriori.statistics.scatter import RemovalError, remaining
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.joining import compact, concatenate
-from posteriori.tables.levels import groups_of, locate
+from posteriori.tables.levels import class_indices, locate
 from posteriori.tables.source import Source
 from posteriori.training import learning
 from posteriori.training.sample import sample_of
@@ -126,7 +126,9 @@ def _sample_less(sample: Sample, source: Source, left: Model, n_gone: int) -> Sa
     smaller = replace(sample, rows=replace(rows, weights=weights)).take(kept)
 
     present = np.flatnonzero(left.weights)
-    sampled = np.bincount(groups_of(smaller.rows, left.classes[present]), minlength=len(present))
+    sampled = np.bincount(
+        class_indices(smaller.rows, left.classes[present]), minlength=len(present)
+    )
     if not sampled.all():
         raise ValueError(
             f"Removing these rows would leave class {listing(left.classes[present][sampled == 0])} "

@@ -8,7 +8,7 @@ import numpy as np
 from posteriori.model import prediction
 from posteriori.model.model import Model
 from posteriori.tables.batch import Array, Batch
-from posteriori.tables.levels import groups_of
+from posteriori.tables.levels import class_indices
 from posteriori.tables.source import Source
 
 
@@ -21,6 +21,6 @@ def accuracy(model: Model, source: Source) -> float:
 
 
 def _hits(model: Model, batch: Batch) -> Array:
-    truths = groups_of(batch, model.classes)
+    truths = class_indices(batch, model.classes)
     weights = np.ones(len(batch)) if batch.weights is None else batch.weights
     return np.array([weights @ (prediction.decisions(model, batch) == truths), weights.sum()])

@@ -70,7 +70,7 @@ class Block(ABC):
         """The E-step: as `summarise`, with missing cells as this block expects them."""
         return self.summarise(batch, labels, n_classes)
 
-    def succeeding(self, previous: Any) -> tuple[Self, float]:
+    def m_step(self, previous: Any) -> tuple[Self, float]:
         """This sum of E-steps as the estimate after `previous`, and how far it moved."""
         return self, 0.0
 
@@ -193,10 +193,6 @@ class View(Block):
 
     def seeded(self, batch: Batch, labels: Array, new: Array, seed: int) -> Self:
         """With any structure that the `new` classes need, chosen on these rows."""
-        return self
-
-    def confined(self, batch: Batch) -> Self:
-        """With a structure that suits the rows of weight 0 no better than it would new ones."""
         return self
 
     def pooled_with(self, others: Sequence["View"], share: float) -> Self:

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from posteriori.kernels.binning import GAP, WITHHELD, bin_rows, place_edges
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import spans
-from posteriori.kernels.trees import GAP, WITHHELD, bin_rows, place_edges
 from posteriori.model.state import State, Stored, require
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.levels import locate
+
+# At 1 every class would count the same in placing the edges, and at 0 every row.
+_BALANCING = 0.6
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,12 @@ class Binning:
     @staticmethod
     def of(batch: Batch, labels: Array, weights: Array) -> "Binning":
         """Of every column. Rare classes count for more, so that their ranges are cut finely too."""
-        weights = weights * reciprocal(np.bincount(labels, weights))[labels] ** 0.6
+        weights = weights * reciprocal(np.bincount(labels, weights))[labels] ** _BALANCING
         columns = np.ascontiguousarray(as_rows(batch.numeric[:]).T)
-        signs, edges, levels = np.ones(len(columns)), np.empty((len(columns), GAP)), []
-        for j, column in enumerate(columns):
-            values = column[known := np.flatnonzero(np.isfinite(column))]
-            if len(values) and values[(values != values[0]).argmax()] < values[0]:
-                signs[j], values = -1, -values
-            order = values.argsort()
-            place_edges(values[order], weights[known[order]], edges[j])
+        signs = np.empty(len(columns))
+        edges = np.empty((len(columns), GAP))
+        place_edges(columns, columns.argsort(axis=1), weights, signs, edges)
+        levels = []
         for codes, names in zip(batch.categorical.codes.T, batch.categorical.levels, strict=True):
             order = np.argsort(names)
             totals = np.bincount(codes + 1, weights, len(names) + 1)[1:][order]

@@ -79,7 +79,7 @@ class ContinuousBlock(Block):
     def em_parameters(self) -> EMParameters:
         return EMParameters.of(self.moments)
 
-    def succeeding(self, previous: Self) -> tuple[Self, float]:
+    def m_step(self, previous: Self) -> tuple[Self, float]:
         # Filled rows look complete, but what EM can estimate depends on those that were.
         moments = replace(self.moments, complete=previous.moments.complete)
         return self.with_moments(moments), change(previous.moments, moments)

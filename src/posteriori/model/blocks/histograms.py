@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from posteriori.densities.histograms import N_BINS, log_ratios, pooled_with_neighbours
-from posteriori.kernels.trees import GAP
+from posteriori.kernels.binning import GAP
 from posteriori.model.blocks.base import Scorer, View, counted
 from posteriori.model.blocks.binning import Binning
 from posteriori.model.blocks.categorical import CategoricalBlock

@@ -38,7 +38,13 @@ from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Kind, Schema
 
 _COST_OF_A_LOG = 40  # It takes as long as about this many multiplications.
-_FEW_GAPS = 0.002  # Of the rows, in any one column.
+_MOST_HEAVY_DOF = 100  # With more degrees of freedom, tails are as good as Gaussian.
+# If no column lacks a larger share of its cells, EM would move covariances less than the ridge
+# does. A wider table has a larger ridge.
+_FEW_GAPS = 0.002
+_FEW_GAPS_FOR_EACH_COLUMN = 0.0005
+# A round of EM takes the cube of a row's gaps. With more, covariances rest on the observed pairs.
+_MOST_GAPS_A_ROW = 20
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,9 @@ class MixtureBlock(View, ContinuousBlock):
                 rows, chosen, None if batch.weights is None else batch.weights[span], expect
             )
 
-        total: Self = reduce(add, map(of_span, spans(len(batch), max(2**20 // self.width, 256))))
+        # Adding two matrices should cost less than filling one, within a bound on memory.
+        size = max(2**20 // self.width, min(4 * self.width, 2**23 // self.width), 256)
+        total: Self = reduce(add, map(of_span, spans(len(batch), size)))
         return total
 
     def expected(self, batch: Batch, labels: Array, n_classes: int) -> Self:
@@ -99,9 +107,11 @@ class MixtureBlock(View, ContinuousBlock):
 
     @property
     def needs_em(self) -> bool:
-        """A few gaps move the covariances less than the ridge does, and wide tables pay dearly."""
-        least = max(_FEW_GAPS, len(self.columns) / 2000) * self.moments.sizes.sum()
-        return super().needs_em and np.max(np.sum(self.gaps + 0 * self.centres, axis=0)) > least
+        if not super().needs_em:
+            return False
+        shares = np.sum(self.gaps + 0 * self.centres, axis=0) / self.moments.sizes.sum()
+        is_material = shares.max() > max(_FEW_GAPS, _FEW_GAPS_FOR_EACH_COLUMN * len(shares))
+        return bool(is_material and shares.sum() <= _MOST_GAPS_A_ROW)
 
     def scaled_rows(self, numbers: Any) -> Array:
         rows = as_rows(numbers)
@@ -251,14 +261,26 @@ class MixtureBlock(View, ContinuousBlock):
         return [self._only(term, weight) for term, weight in enumerate(self.weights) if weight]
 
     def relative_densities(
-        self, rows: Array, chosen: Iterable[Regularisation] | None = None
+        self, rows: Array, chosen: Iterable[Regularisation] | None = None, linear: bool = True
     ) -> Iterator[Array]:
-        """(classes, rows) for each regularisation, without what all classes have in common."""
+        """(classes, rows) for each regularisation, without what all classes have in common.
+
+        That is `log_constants`, and more where the score is allowed to be `linear` in the row.
+        """
         gaussians = None
         for regularisation in chosen or self.regularisations:
+            if linear and self._is_linear(regularisation):
+                yield self.components.gaussians(regularisation).discriminants(rows)
+                continue
             if (needed := self.components.gaussians(regularisation)) is not gaussians:
                 gaussians, distances = needed, needed.distances(rows)
             yield self.components.relative_densities(distances, regularisation.dof)
+
+    def _is_linear(self, regularisation: Regularisation) -> bool:
+        is_shared = regularisation.pooling >= POOLED and self.max_components == 1
+        return (
+            is_shared and regularisation.dof >= GAUSSIAN and len(self.owners) == self.owners[-1] + 1
+        )
 
     def terms(self, batch: Batch) -> Iterator[Array]:
         return self.relative_densities(self.scaled_rows(batch.numeric[:]))
@@ -269,7 +291,7 @@ class MixtureBlock(View, ContinuousBlock):
 
         def score(span: slice) -> Array:
             numbers = as_rows(batch.numeric[span])
-            parts = list(self.relative_densities(self.scaled_rows(numbers), chosen))
+            parts = list(self.relative_densities(self.scaled_rows(numbers), chosen, relative))
             for part, term in zip(parts, terms, strict=True):
                 if not relative:
                     slopes = self.transform.log_slopes(numbers[:, self.columns])[
@@ -341,15 +363,21 @@ class MixtureBlock(View, ContinuousBlock):
         starts = np.r_[0, self.components.ends[:-1]]
         return np.minimum.reduceat(np.where(occupied, squared, FARTHEST), starts)
 
-    def surprise(self, batch: Batch) -> Scorer:
-        def z_scores(span: slice) -> Array:
-            """Wilson and Hilferty's cube root, which lets rows with different gaps be compared."""
-            squared, _, dims = self.gaussians.distances(self.scaled_rows(batch.numeric[span]))
-            roots = np.cbrt(self.least_by_class(squared) / dims.clip(1))
-            variance = 2 / 9 / dims.clip(1)
-            return np.where(dims > 0, (roots - 1 + variance) / np.sqrt(variance), -np.inf)
+    def z_scores(self, squared: Array, dims: Array) -> Array:
+        """Return (classes, rows) surprises, from squared distances over so many observed cells.
 
-        return z_scores
+        Wilson and Hilferty's cube root lets rows with different gaps be compared.
+        """
+        roots = np.cbrt(self.least_by_class(squared) / dims.clip(1))
+        variance = 2 / 9 / dims.clip(1)
+        return np.where(dims > 0, (roots - 1 + variance) / np.sqrt(variance), -np.inf)
+
+    def surprise(self, batch: Batch) -> Scorer:
+        def of_span(span: slice) -> Array:
+            squared, _, dims = self.gaussians.distances(self.scaled_rows(batch.numeric[span]))
+            return self.z_scores(squared, dims)
+
+        return of_span
 
     def sample(
         self, schema: Schema, labels: Array, random: np.random.Generator
@@ -380,6 +408,8 @@ class MixtureBlock(View, ContinuousBlock):
     def cost(self, regularisation: Regularisation, width: int) -> int:
         """Return roughly the multiplications that one row takes, if `width` columns vary."""
         count = len(self.owners)
+        if self._is_linear(regularisation):
+            return int((count + _COST_OF_A_LOG * self.transform.asinh) * width)
         logarithms = count + width * self.transform.asinh
         products = count_parameters(self._structure(regularisation), count, width)
         return int(products + _COST_OF_A_LOG * logarithms)
@@ -403,7 +433,7 @@ class MixtureBlock(View, ContinuousBlock):
             + (", with long tails pulled in" if self.transform.asinh else "")
             + (f": up to {most} clusters a class, " if most > 1 else ": one cluster a class, ")
             + shape
-            + ("." if main.dof >= GAUSSIAN else ", allowing for outliers.")
+            + ("." if main.dof > _MOST_HEAVY_DOF else ", allowing for outliers.")
         ]
 
     def state(self) -> Stored:

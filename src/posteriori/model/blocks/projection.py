@@ -39,10 +39,14 @@ class AxisMixture(MixtureBlock):
         pooled = self.components.gaussians(replace(self.regularisations[0], pooling=POOLED))
         return replace(pooled, means=self.moments.overall()[0][None, pooled.columns])
 
-    def relative_distances(self, rows: Array) -> Array:
-        """(classes, rows): the squared distance to the nearest component over that to the mean."""
-        nearest = self.least_by_class(self.gaussians.distances(rows).squared)
-        return (1 + nearest) / (1 + self.overall.distances(rows).squared[0])
+    def log_ratios(self, squared: Array, to_mean: Array, coverage: Array) -> Array:
+        """Return (classes, rows) logs of the squared distance to a class over that to the mean.
+
+        In many columns, a row's distances mostly tell how pronounced it is. Their ratio tells
+        whether a class accounts for it.
+        """
+        ratios = (1 + self.least_by_class(squared)) / (1 + to_mean)
+        return np.where(coverage > MOSTLY_SEEN, np.log(ratios), -np.inf)
 
     def by_column(self, rows: Array, directions: Array, first: Array, second: Array) -> Array:
         """As `contributions`, among the columns that the orthonormal `directions` are made of."""
@@ -99,10 +103,6 @@ class ProjectionBlock(View):
         rows = self._projected(batch)[0]
         return replace(self, mixture=self.mixture.seeded(rows, labels, new, seed))
 
-    def confined(self, batch: Batch) -> Self:
-        assert batch.weights is not None
-        return replace(self, axes=self.axes.turned(as_rows(batch.numeric), batch.weights))
-
     def pooled_with(self, others: Sequence[View], share: float) -> Self:
         """From the other model's own projection, or else from its covariances of all columns."""
         donors = [(v.mixture, v.axes) for v in others if isinstance(v, ProjectionBlock)] + [
@@ -144,18 +144,13 @@ class ProjectionBlock(View):
         return out * (self.weights * coverage)[:, None]
 
     def surprise(self, batch: Batch) -> Scorer:
-        """The log of the relative distance.
-
-        In many columns, a row's distances mostly tell how pronounced it is. Their ratio tells
-        whether any class accounts for it.
-        """
-
-        def log_ratios(span: slice) -> Array:
+        def of_span(span: slice) -> Array:
             coordinates, coverage = self.axes(batch.numeric[span])
-            ratios = self.mixture.relative_distances(coordinates)
-            return np.where(coverage > MOSTLY_SEEN, np.log(ratios), -np.inf)
+            squared = self.mixture.gaussians.distances(coordinates).squared
+            to_mean = self.mixture.overall.distances(coordinates).squared[0]
+            return self.mixture.log_ratios(squared, to_mean, coverage)
 
-        return log_ratios
+        return of_span
 
     def sample(
         self, schema: Schema, labels: Array, random: np.random.Generator

@@ -37,7 +37,10 @@ def read_numbers(
     if seconds is not None:
         return seconds
     if _converts_to_floats(column):
-        return column.astype(np.float64)
+        try:
+            return column.astype(np.float64)
+        except OverflowError:  # Python's integers have no bound.
+            raise ValueError(f"Column {quoted(name)} has a number that is too large.") from None
 
     codes, levels = blank_levels(*factorise(column), missing_values)
     values, notices = _read_levels(levels.tolist(), notation)

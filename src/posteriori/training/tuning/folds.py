@@ -1,10 +1,12 @@
 """The tuning sample, divided into folds."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from posteriori.densities.null import ClassNulls
 from posteriori.kernels.compiler import UNWEIGHTED, as_rows
 from posteriori.kernels.counts import add_dense
 from posteriori.kernels.tempering import tempered_loss
@@ -15,8 +17,7 @@ from posteriori.tables.batch import Array, Batch, Labels
 N_FOLDS = 5
 # Further folds are skipped once this many rows have been held out.
 _ENOUGH_ROWS = 3000
-_HEAT_ROWS = 300
-_MOST_SCORES = 2**18
+_MOST_SCORES = 2**18  # Held-out rows times classes, which bounds the memory of each candidate.
 PENALTY = 5.0  # How firmly a view's weight is drawn toward the anchor.
 
 
@@ -44,28 +45,17 @@ class Folds:
         n_numeric = batch.numeric.shape[1]
         binned = BinnedRows(binning(batch), n_numeric, labels, len(classes), batch.weights, groups)
         varies = (binned.bins != binned.bins[0]).any(axis=0)
-        return Folds(batch, groups, [], varies, binning, binned).dealt(seed, N_FOLDS)
+        return Folds(batch, groups, _dealt(labels, groups, seed), varies, binning, binned)
 
-    def dealt(self, seed: int, n_folds: int, every: bool = False) -> "Folds":
-        """Return it with new, stratified folds.
+    def first(self, n_rows: int) -> "Folds":
+        """Return it with only so many rows held out, to judge scores of just those."""
+        fewer = replace(self, held=[self.rows[:n_rows]])
+        vars(fewer)["is_scorable"] = self.is_scorable[:n_rows]
+        return fewer
 
-        Unless `every` row is to be held out, each class keeps some to learn from.
-        """
-        labels, n_classes, groups = self.labels, self.n_classes, self.groups
-        firsts = np.unique(groups, return_index=True)[1]
-        most = max(_MOST_SCORES // n_classes, n_folds)
-        stride = n_folds * -(-len(labels) // (n_folds * most))
-        # Groups are dealt out by class, the rarest first, so that the first fold has some of it.
-        own, sizes = labels[firsts], np.bincount(labels)
-        order = np.lexsort((np.random.default_rng(seed).random(len(own)), own, sizes[own]))
-        fold = (np.argsort(order) % stride)[groups]
-        held = []
-        for f in range(min(n_folds, -(-min(_ENOUGH_ROWS, most) * stride // len(labels)))):
-            rows = np.flatnonzero(fold == f)
-            stays = np.bincount(labels[rows], minlength=n_classes) < sizes
-            rows = rows[(stays | every)[labels[rows]]]
-            held += [rows] if 0 < len(rows) < len(labels) else []
-        return replace(self, held=held)
+    @cached_property
+    def has_groups(self) -> bool:
+        return bool(self.groups.max() + 1 < len(self.groups))
 
     @property
     def _labels(self) -> Labels:
@@ -107,12 +97,6 @@ class Folds:
         return np.concatenate([np.empty(0, np.int64), *self.held])
 
     @cached_property
-    def heats(self) -> tuple["Folds", "Folds"]:
-        """The first folds, with enough rows to tell good settings from bad; and the others."""
-        count = int(np.searchsorted(np.cumsum(list(map(len, self.held))), _HEAT_ROWS)) + 1
-        return replace(self, held=self.held[:count]), replace(self, held=self.held[count:])
-
-    @cached_property
     def _worth_in_group(self) -> float:
         """A group's rows are worth more than one row and less than all: the geometric mean."""
         return float(np.sqrt((self.groups.max() + 1) / len(self.groups)))
@@ -136,18 +120,45 @@ class Folds:
         return np.log(np.bincount(self.labels, self.weights) / self.weights.sum())
 
     @cached_property
+    def training_masks(self) -> list[Array]:
+        return [np.bincount(held, minlength=len(self.labels)) == 0 for held in self.held]
+
+    @cached_property
     def training(self) -> list[Batch]:
         """For each fold, the sample with that fold's weights at 0."""
-        masks = (np.bincount(held, minlength=len(self.labels)) == 0 for held in self.held)
-        return [replace(self.batch, weights=self.weights * mask) for mask in masks]
+        return [replace(self.batch, weights=self.weights * mask) for mask in self.training_masks]
 
     @cached_property
     def held_rows(self) -> list[Batch]:
         return [self.batch.take(rows) for rows in self.held]
 
     @cached_property
+    def is_scorable(self) -> Array:
+        """For each held-out row, whether its fold leaves its class any rows to learn from."""
+        sizes = np.bincount(self.labels)
+        by_fold = (
+            np.bincount(self.labels[held], minlength=len(sizes)) < sizes for held in self.held
+        )
+        pairs = zip(by_fold, self.held, strict=True)
+        return np.concatenate(
+            [np.empty(0, bool), *(left[self.labels[held]] for left, held in pairs)]
+        )
+
+    @cached_property
     def held_weights(self) -> Array:
-        return self.weights[self.rows] * self.independence
+        """What each held-out row counts for in the loss."""
+        return self.weights[self.rows] * self.independence * self.is_scorable
+
+    def nulls(self, surprises: Array) -> ClassNulls:
+        """Return the null distributions of these (classes, rows) held-out surprises."""
+        labels = self.labels[self.rows]
+        # Where a class has no other rows, the distance to other classes is all there is to go by.
+        is_other = np.arange(self.n_classes)[:, None] != labels
+        nearest = surprises.min(axis=0, where=is_other, initial=np.inf)
+        own = np.where(self.is_scorable, self.truths(surprises), nearest)
+        weights = self.weights[self.rows] * self.independence
+        weights *= self.is_scorable | (2 * self.is_scorable.sum() < min(len(labels), 100))
+        return ClassNulls.of(own, labels, weights, self.n_classes)
 
     @cached_property
     def _own_cells(self) -> Array:
@@ -164,6 +175,24 @@ class Folds:
         """How well these scores classify alone, at their best weight."""
         truths, weights = self.truths(scores), self.held_weights
         return tempered_loss(scores, truths, self.log_priors, weights, PENALTY, self.anchor)
+
+
+def _dealt(labels: Array, groups: Array, seed: int) -> list[Array]:
+    """Return the rows of stratified folds, as many as hold out enough rows."""
+    sizes = np.bincount(labels)
+    most_rows = max(_MOST_SCORES // len(sizes), N_FOLDS)
+    n_parts = N_FOLDS * math.ceil(len(labels) / (N_FOLDS * most_rows))
+    n_folds = min(N_FOLDS, math.ceil(min(_ENOUGH_ROWS, most_rows) * n_parts / len(labels)))
+
+    # Groups are dealt out by class, the rarest first, so that the first fold has some of it.
+    group_labels = labels[np.unique(groups, return_index=True)[1]]
+    keys = np.random.default_rng(seed).random(len(group_labels))
+    order = np.lexsort((keys, group_labels, sizes[group_labels]))
+    parts = (np.argsort(order) % n_parts)[groups]
+    # Shuffled, so that a fold's first rows are a fair sample of it.
+    shuffled = np.argsort(keys[groups], kind="stable")
+    held = (shuffled[parts[shuffled] == part] for part in range(n_folds))
+    return [rows for rows in held if 0 < len(rows) < len(labels)]
 
 
 def kish_units(labels: Array, weights: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from posteriori.model.blocks.histograms import BinnedHistogramBlock, HistogramBlock
 from posteriori.model.specification import Search
 from posteriori.training.tuning.folds import Folds
-from posteriori.training.tuning.proposal import Candidate, Proposal
+from posteriori.training.tuning.proposal import Candidate, Density, Proposal
 
 # The smoothing of levels in typicality: Jeffreys' half count, and a middling number of pseudo-rows.
 _ALPHA = 0.5
@@ -27,16 +27,18 @@ def _of_categories(folds: Folds) -> list[Proposal]:
     if not len(informative):
         return []
     view = HistogramBlock(np.ones(2), informative * 1.0, _ALPHA, _PSEUDO_ROWS, units=folds.units)
-    by_fold = []
+    by_fold, surprises = [], []
     for training, held in zip(folds.training, folds.held_rows, strict=True):
-        by_fold.append(list(view.summarise(training, folds.labels, folds.n_classes).terms(held)))
+        counted = view.summarise(training, folds.labels, folds.n_classes)
+        by_fold.append(list(counted.terms(held)))
+        surprises.append(counted.surprise(held)(slice(0, len(held))))
 
     def candidates(term: int, has_columns: object) -> list[Candidate]:
         scores = folds.join([terms[term] for terms in by_fold])
         return [Candidate(view, [scores], terms=(term,))] if has_columns else []
 
     return [
-        Proposal(candidates(0, informative.any()), density=view),
+        Proposal(candidates(0, informative.any()), Density(view, folds.join(surprises))),
         Proposal(candidates(1, not informative.all()), optional=True),
     ]
 

@@ -1,278 +1,251 @@
 """Searching for views of the numeric columns: on their own scale or asinh, from coarse to fine."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
-from posteriori.densities.mixture import GAUSSIAN, POOLED, Regularisation, log_constants
+from posteriori.densities.mixture import GAUSSIAN, POOLED, Regularisation
 from posteriori.densities.transform import Transform, varying
 from posteriori.kernels.compiler import Array, as_rows
-from posteriori.kernels.threads import in_parallel, spans
+from posteriori.kernels.threads import in_parallel
 from posteriori.model.blocks.continuous import no_moments
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.specification import Search
-from posteriori.statistics.clusters import ROWS_PER_CENTRE, assign, k_means, members
+from posteriori.statistics.clusters import ROWS_PER_CENTRE, centres_by_class
 from posteriori.statistics.moments import Structure
 from posteriori.training.tuning.folds import Folds
-from posteriori.training.tuning.proposal import Candidate, Proposal
-from posteriori.training.tuning.stacking import FINER_GAIN, weigh
+from posteriori.training.tuning.proposal import Candidate, Density, Proposal
+from posteriori.training.tuning.stacking import wanted_gain, weigh
+from posteriori.training.tuning.trials import HeldOutMixture, Trial, best, densest
 
-LADDER = (1, 4, 16, 64)  # The most components a class.
-POOLING = 2.0
-_TAILS = (4.0, GAUSSIAN)
-_EM_ROUNDS = 2
-_FEW_ROWS = 30
+LADDER = (1, 4, 16, 64)  # The most components a class, from coarse to fine.
+_FINER_GAIN = 0.005  # The share of the loss that a step must save for the next to be tried.
+_FINEST_DENSITY = 16  # Finer ones would make typicality slow, for little gain.
+_FEWEST_ROWS_TO_DROP_CORRELATIONS = 30  # With fewer, the density keeps them for later rows.
 _FEWEST_MOVED = 10  # Rows off a column's commonest value, for its variance to mean anything.
-_FEW_CELLS = 2**13  # Too few to repay a second thread.
-_FINEST_DENSITY = 16
-_DENSITY_COST = 0.01  # In nats a cell, times the log of the components.
+_FEWEST_CELLS_FOR_THREADS = 2**13
 # The most cells in one view's matrices, which bounds its time and its size on disk.
-MOST_CELLS, _MOST_NARROW_CELLS, _MOST_SHARED_CELLS, NARROW = 2**18, 2**20, 2**22, 64
+MOST_CELLS = 2**18
+NARROW = 64  # Columns.
+_MOST_NARROW_CELLS = 2**20
+_MOST_SHARED_CELLS = 2**22
+
+POOLING = 2.0  # Pseudo-rows of the pooled covariance, so that a cluster of one row has a shape.
+HEAVY_TAILS = 4.0  # Degrees of freedom: the fewest for which a variance is still well estimated.
 
 
 def _grid(pooling: float, *ridges: float, diagonal: bool = False) -> list[Regularisation]:
     """The most smoothing comes first, so it wins where nothing can be held out."""
-    return [Regularisation(pooling, ridge, dof, diagonal) for ridge, dof in product(ridges, _TAILS)]
+    pairs = product(ridges, (HEAVY_TAILS, GAUSSIAN))
+    return [Regularisation(pooling, ridge, dof, diagonal) for ridge, dof in pairs]
 
 
-_FULL, _SHARED = _grid(POOLING, 0.6, 0.06, 0.003), _grid(POOLED, 0.6, 0.06, 0.003, 1e-6)
-_DIAGONAL, _EXACT = _grid(POOLING, 0.02, diagonal=True), _grid(POOLING, 1e-6)
-_SPHERICAL = _grid(POOLED, 0.02, diagonal=True)
-# Near enough the textbook models, and one that tolerates outliers. A model always keeps their
+_FULL = _grid(POOLING, 0.6, 0.06, 0.003, 1e-6)
+_SHARED = _grid(POOLED, 0.6, 0.06, 0.003, 1e-6)
+# Gaussian tails make the score linear in the row, which spares a product with the whole matrix.
+_WIDE_SHARED = [Regularisation(POOLED, ridge, GAUSSIAN) for ridge in (6.0, 0.6, 0.06, 0.003, 1e-6)]
+_DIAGONAL = _grid(POOLING, 0.02, diagonal=True)
+_SHARED_DIAGONAL = _grid(POOLED, 0.02, diagonal=True)
+# A small cluster's Gaussian tails would rule its class out on the strength of a few rows.
+_CLUSTERS = [Regularisation(POOLING, ridge, HEAVY_TAILS) for ridge in (0.6, 0.06, 0.003)]
+
+_ROBUST_QDA = Regularisation(POOLING, 0.06, HEAVY_TAILS)
+# Near enough the textbook models, and three that tolerate outliers. A model always keeps their
 # statistics, since later rows may show them to be better than anything chosen on the first few.
-_STANDBYS = (_SHARED[-1], _SHARED[4], _EXACT[1], _FULL[2], _FULL[4], _DIAGONAL[1])
+_STANDBYS = (
+    Regularisation(POOLED, 1e-6, GAUSSIAN),  # LDA
+    Regularisation(POOLING, 1e-6, GAUSSIAN),  # QDA
+    Regularisation(POOLING, 0.02, GAUSSIAN, diagonal=True),  # Naive Bayes
+    Regularisation(POOLED, 0.003, HEAVY_TAILS),
+    Regularisation(POOLING, 0.003, HEAVY_TAILS),
+    _ROBUST_QDA,
+)
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    blank: MixtureBlock  # Without terms. Trials of the same statistics share it.
-    regularisation: Regularisation
-    temperature: float
-    scores: Array  # Held out, times the temperature: (classes, rows).
-    loss: float
-    density: float  # The held-out rows' log density under their own classes.
-    cost: int
+class _Scale(NamedTuple):
+    transform: Transform
+    rows: Array
+    log_slopes: Array  # (columns,): what it adds to the held-out rows' log density.
 
 
 def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list[Proposal]:
-    """The best classifier at each scale and number of components, and the best density."""
-    rows = as_rows(folds.batch.numeric)
-    if not (width := rows.shape[1]):
+    """Propose the best classifier at each scale and number of components, and the best density."""
+    if not folds.n_numeric:
         return []
-    lacks, every = folds.lacking[:, :width], np.arange(width)
-    comparable = ~lacks.any(axis=0) | ((~lacks).sum(axis=0) > 1)
-    comparable &= ~_hardly_varying(folds) | specification.is_plain
-    transforms, ladder = Transform.both(rows), _ladder(folds, specification)
-    harmless = ~varying(rows) | specification.is_plain
-    telling = np.flatnonzero(comparable & (folds.informative[:width] | harmless))
+    numbers = as_rows(folds.batch.numeric)
+    scales = [_scale(folds, numbers, transform) for transform in Transform.both(numbers)]
+    coarsest, *finer = _ladder(folds, specification)
 
-    def rung(
-        columns: Array, most: int, scales: tuple[Transform, ...] = transforms
-    ) -> list[list[Trial]]:
-        run = partial(_trials, folds, specification, columns, most, most == ladder[0])
-        return list(filter(None, in_parallel(run, scales, light=rows.size < _FEW_CELLS)))
+    def step(columns: Array, most: int, tried: list[_Scale] = scales) -> list[list[Trial]]:
+        """Return the trials on each scale, with up to `most` components a class."""
+        run = partial(_trials, folds, specification, columns, most, most == coarsest)
+        is_light = numbers.size < _FEWEST_CELLS_FOR_THREADS
+        return [trials for trials in in_parallel(run, tried, light=is_light) if trials]
 
-    whole, screened = rung(every, ladder[0]), len(telling) < width
-    tried = rung(telling, ladder[0]) if screened and len(telling) else []
-    rivals = [_best(each) for each in tried + whole * int(comparable.all())]
-    standbys = (
-        [] if specification.is_plain else [t for t in whole[0] if t.regularisation in _STANDBYS]
-    )
-    losses = [weigh(folds, [*earlier, _proposal(rivals)]).loss]
-    for most in ladder[1:] if len(telling) else ():
-        finer = rung(telling, most)
-        tried, rivals = tried + finer, rivals + [_best(each) for each in finer]
-        losses.append(weigh(folds, [*earlier, _proposal(rivals)]).loss)
-        # One step may not be enough for a tangled shape to show.
-        patient = len(losses) == 2 and _nears(rivals)
-        if losses[-1] > (1 - FINER_GAIN) * losses[-2] and not patient:
+    # A density needs every column. A classifier is better off without noise.
+    every = np.arange(folds.n_numeric)
+    is_safe = _are_safe(folds, specification)
+    is_harmless = ~varying(numbers) | specification.is_plain
+    telling = np.flatnonzero(is_safe & (folds.informative[every] | is_harmless))
+    is_screened = len(telling) < len(every)
+    whole = step(every, coarsest)
+    on_telling = step(telling, coarsest) if is_screened and len(telling) else []
+    # The screen may miss weak columns, so all the safe ones get a chance too.
+    if is_safe.all():
+        on_safe = whole
+    else:
+        on_safe = step(every[is_safe], coarsest) if len(telling) < is_safe.sum() else []
+    rivals = list(map(best, on_telling + on_safe))
+
+    loss = None
+    for most in finer if len(telling) else ():
+        if not (found := step(telling, most)):
             break
-    tried = [
-        each for each in tried if each[0].blank.max_components <= max(_FINEST_DENSITY, ladder[0])
-    ]
-    if screened and tried and (shape := _densest(tried).blank).max_components > ladder[0]:
-        whole += rung(every, shape.max_components, (transforms[shape.transform.asinh],))
-    density = _densest(whole if screened else whole + tried)
-    if len(folds.rows) < _FEW_ROWS:  # Too few to rule out correlations for good.
-        density = next((t for t in standbys if t.regularisation == _FULL[2]), density)
+        before = loss or weigh(folds, [*earlier, _proposal(rivals)]).loss
+        on_telling += found
+        rivals += map(best, found)
+        loss = weigh(folds, [*earlier, _proposal(rivals)]).loss
+        # One step may not be enough for a tangled shape to show beside the other views.
+        is_promising = most == finer[0] and _components(best(rivals)) == most
+        # The next step costs four times as much, and seldom gains twice as much.
+        enough = max(_FINER_GAIN, wanted_gain(folds, 4 * rivals[-1].cost) / 2)
+        if loss > (1 - enough) * before and not is_promising:
+            break
+
+    finest = max(_FINEST_DENSITY, coarsest)
+    densities = [each for trials in on_telling for each in trials if _components(each) <= finest]
+    if is_screened:  # The shape that suits the telling columns is tried on all of them.
+        shape = densest(densities).mixture.blank if densities else None
+        densities = []
+        if shape and shape.max_components > coarsest:
+            whole += step(every, shape.max_components, [scales[shape.transform.asinh]])
+    density = densest([each for trials in whole for each in trials] + densities)
+
+    standbys = [each for each in whole[0] if each.regularisation in _STANDBYS]
+    if specification.is_plain:
+        standbys = []
+    if len(folds.rows) < _FEWEST_ROWS_TO_DROP_CORRELATIONS:
+        density = next((each for each in standbys if each.regularisation == _ROBUST_QDA), density)
     return [_proposal(rivals, density, standbys)]
 
 
-def _hardly_varying(folds: Folds) -> Array:
-    """Return the mask of numeric columns, such as rare flags, that few rows move off one value.
+def _components(trial: Trial) -> int:
+    return trial.mixture.blank.max_components
 
-    A Gaussian would put the next such row dozens of standard deviations out, and too few are held
-    out to show the harm. The histograms and trees still use these columns.
+
+def _scale(folds: Folds, numbers: Array, transform: Transform) -> _Scale:
+    log_slopes = np.nan_to_num(transform.log_slopes(numbers[folds.rows]), copy=False)
+    rows = np.ascontiguousarray(transform(numbers))
+    return _Scale(transform, rows, folds.held_weights @ log_slopes * varying(numbers))
+
+
+def _are_safe(folds: Folds, specification: Search) -> Array:
+    """Return the mask of the numeric columns that have enough cells for a Gaussian classifier.
+
+    Those of only one class do not. Nor do those, such as rare flags, that few rows move off one
+    value: the next such row would be dozens of standard deviations out, and too few are held out to
+    show the harm. The histograms and trees still use those.
     """
+    lacking = folds.lacking[:, : folds.n_numeric]
+    is_comparable = ~lacking.any(axis=0) | ((~lacking).sum(axis=0) > 1)
+    if specification.is_plain:
+        return is_comparable
     bins = folds.binned.bins[:, : folds.n_numeric]
-    commonest = np.partition(bins, len(bins) // 2, axis=0)[len(bins) // 2]
-    n_others = (bins != commonest).sum(axis=0)
-    return (n_others > 0) & (n_others < min(_FEWEST_MOVED, len(bins) / 20))
+    commonest = np.partition(bins, len(bins) // 2, axis=0)[len(bins) // 2]  # If over half have it.
+    n_moved = (bins != commonest).sum(axis=0)
+    is_rare = (n_moved > 0) & (n_moved < min(_FEWEST_MOVED, len(bins) / 20))
+    return is_comparable & ~is_rare
 
 
-def _best(trials: list[Trial]) -> Trial:
-    """With one class every loss is the same, and the density decides."""
-    return min(trials, key=lambda trial: (trial.loss, -trial.density))
+def _ladder(folds: Folds, specification: Search) -> list[int]:
+    """Return the steps for which the largest class has rows enough to differ from the last."""
+    if isinstance(specification.components, int):
+        return [specification.components]
+    most = np.bincount(folds.labels).max() // ROWS_PER_CENTRE
+    return [
+        1,
+        *(step for below, step in pairwise(LADDER) if most > 1.5 * below),
+    ]
 
 
-def _densest(trials: list[list[Trial]]) -> Trial:
-    return max((trial for each in trials for trial in each), key=lambda trial: trial.density)
+def _shapes(
+    covariance: str, is_coarsest: bool, count: int, n_rows: int, width: int
+) -> dict[Structure, list[Regularisation]]:
+    """Return what to try with `count` components. Finer ones need full covariances to pay."""
+    full = _FULL if is_coarsest else _CLUSTERS
+    if covariance != "auto":
+        asked = Structure(covariance)
+        cells = {Structure.FULL: count * width, Structure.SHARED: width}.get(asked, count) * width
+        grid = {Structure.FULL: full, Structure.SHARED: _SHARED}.get(asked, _DIAGONAL)
+        return {asked: grid} if is_coarsest or cells <= _MOST_NARROW_CELLS else {}
+    diagonal = _DIAGONAL + _SHARED_DIAGONAL
+    if count * width**2 <= (_MOST_NARROW_CELLS if width <= NARROW else MOST_CELLS):
+        return {Structure.FULL: full + _SHARED + diagonal if is_coarsest else full}
+    if not is_coarsest:
+        return {}
+    if min(n_rows, width) * width > _MOST_SHARED_CELLS:
+        return {Structure.DIAGONAL: diagonal}
+    return {Structure.SHARED: _WIDE_SHARED, Structure.DIAGONAL: diagonal}
 
 
-def _nears(rivals: list[Trial]) -> bool:
-    """Whether the finest rivals alone do better than the others alone."""
-    return _best(rivals).blank.max_components == rivals[-1].blank.max_components
+def _trials(
+    folds: Folds, specification: Search, columns: Array, most: int, is_coarsest: bool, scale: _Scale
+) -> list[Trial]:
+    n_rows, width = scale.rows.shape
+    count = np.minimum(np.bincount(folds.labels) // ROWS_PER_CENTRE, most).clip(1).sum()
+    shapes = _shapes(specification.covariance, is_coarsest, count, n_rows, len(columns))
+    if not shapes:
+        return []
+    rows = scale.rows if len(columns) == width else scale.rows.take(columns, axis=1)
+    centres, owners = centres_by_class(
+        rows, folds.labels, folds.n_classes, most, specification.random_state
+    )
+    trials = []
+    for structure, grid in shapes.items():
+        blank = MixtureBlock(
+            weights=np.empty(0),
+            regularisations=tuple(grid),
+            width=width,
+            columns=columns,
+            transform=scale.transform.select(columns),
+            max_components=most,
+            centres=centres,
+            owners=owners,
+            moments=no_moments(structure),
+        )
+        mixture = HeldOutMixture(folds, blank, rows, folds.weights, scale.log_slopes[columns].sum())
+        trials += mixture.trials(needed=_STANDBYS if blank.is_coarsest else ())
+    return trials
 
 
 def _proposal(
     rivals: list[Trial], density: Trial | None = None, standbys: list[Trial] | None = None
 ) -> Proposal:
     """Trials of the same statistics become the terms of one view, with the density's first."""
-    terms: dict[int, list[Trial]] = {}
-    for trial in dict.fromkeys(filter(None, [density, *rivals, *(standbys or ())])):
-        terms.setdefault(id(trial.blank), []).append(trial)
+    kept = [density, *(standbys or ())] if density else []
+    terms: dict[HeldOutMixture, list[Trial]] = {}
+    for trial in dict.fromkeys([*kept[:1], *rivals, *kept[1:]]):
+        terms.setdefault(trial.mixture, []).append(trial)
     views = {
-        key: replace(
-            trials[0].blank,
+        mixture: replace(
+            mixture.blank,
             weights=np.array([trial.temperature for trial in trials]),
             regularisations=tuple(trial.regularisation for trial in trials),
         )
-        for key, trials in terms.items()
+        for mixture, trials in terms.items()
     }
 
     def candidate(trial: Trial) -> Candidate:
-        key = id(trial.blank)
-        return Candidate(
-            views[key],
-            [trial.scores],
-            trial.cost,
-            (terms[key].index(trial),),
-        )
+        term = terms[trial.mixture].index(trial)
+        return Candidate(views[trial.mixture], [trial.scores], trial.cost, (term,))
 
-    kept = tuple(map(candidate, filter(None, [density, *(standbys or ())])))
-    return Proposal(
-        list(map(candidate, rivals)), views[id(density.blank)] if density else None, standbys=kept
-    )
-
-
-def _ladder(folds: Folds, specification: Search) -> list[int]:
-    if isinstance(specification.components, int):
-        return [specification.components]
-    most = np.bincount(folds.labels).max() // ROWS_PER_CENTRE
-    return [step for step, below in zip(LADDER, (-1, *LADDER), strict=False) if most > 1.5 * below]
-
-
-def _shapes(
-    covariance: str, coarsest: bool, count: int, n_rows: int, width: int
-) -> dict[Structure, list[Regularisation]]:
-    """What to try with `count` components. Finer ones seldom pay without full covariances."""
-    room = _MOST_NARROW_CELLS if width <= NARROW else MOST_CELLS
-    # A small cluster's Gaussian tails would rule its class out on the strength of a few rows.
-    full = _FULL + _EXACT if coarsest else [each for each in _FULL if each.dof < GAUSSIAN]
-    if covariance != "auto":
-        asked = Structure(covariance)
-        cells = {Structure.FULL: count * width, Structure.SHARED: width}.get(asked, count) * width
-        grid = {Structure.FULL: full, Structure.SHARED: _SHARED}.get(asked, _DIAGONAL)
-        return {asked: grid} if coarsest or cells <= _MOST_NARROW_CELLS else {}
-    if count * width**2 <= room:
-        return {Structure.FULL: full + (_SHARED + _DIAGONAL + _SPHERICAL) * coarsest}
-    shared = {Structure.SHARED: _SHARED} if min(n_rows, width) * width <= _MOST_SHARED_CELLS else {}
-    return shared | {Structure.DIAGONAL: _DIAGONAL + _SPHERICAL} if coarsest else {}
-
-
-def _trials(
-    folds: Folds,
-    specification: Search,
-    columns: Array,
-    most: int,
-    coarsest: bool,
-    transform: Transform,
-) -> list[Trial]:
-    numbers, seed = as_rows(folds.batch.numeric), specification.random_state
-    transform, given = transform.select(columns), numbers[:, columns]
-    rows, random = np.ascontiguousarray(transform(given)), np.random.default_rng(seed)
-    each = [k_means(rows[own], most, random) for own in members(folds.labels, folds.n_classes)]
-    centres, owners = np.vstack(each), np.repeat(np.arange(len(each)), list(map(len, each)))
-    chosen = assign(rows, folds.labels, centres, owners, folds.n_classes)
-    slopes = transform.log_slopes(given[folds.rows])[:, varying(given)]
-    held = _Held(rows, chosen, np.nansum(slopes, axis=1), (slopes == slopes).sum(axis=1))
-    shapes = _shapes(specification.covariance, coarsest, len(owners), *rows.shape)
-    settings = numbers.shape[1], columns, transform, most, centres, owners
-    blanks = (
-        MixtureBlock(np.empty(0), tuple(grid), *settings, no_moments(shape))
-        for shape, grid in shapes.items()
-    )
-    return [trial for blank in blanks for trial in _race(folds, blank, held)]
-
-
-class _Held(NamedTuple):
-    rows: Array  # All of them, transformed.
-    chosen: Array  # Their components.
-    log_slopes: Array  # Of the transform, for each held-out row.
-    dims: Array  # The observed cells of each held-out row.
-
-
-def _race(folds: Folds, blank: MixtureBlock, held: _Held) -> list[Trial]:
-    """Every regularisation is tried on the first folds, and only the promising ones on the rest."""
-    first, rest = folds.heats
-    scores = _held_out(first, blank, held)
-    trials = _judged(first, blank, scores, held)
-    if not rest.held:
-        return trials
-    needed = _STANDBYS if blank.is_coarsest else ()
-    leaders = [*sorted(trials, key=lambda trial: trial.loss)[:2], _densest([trials])]
-    kept = [t.regularisation for t in trials if t in leaders or t.regularisation in needed]
-    later = _held_out(rest, replace(blank, regularisations=tuple(kept)), held)
-    return _judged(folds, blank, {key: folds.join([scores[key], later[key]]) for key in kept}, held)
-
-
-def _held_out(folds: Folds, blank: MixtureBlock, held: _Held) -> dict[Regularisation, Array]:
-    """With nothing to hold out, the scores of the rows themselves."""
-    parts: list[list[Array]] = [[] for _ in blank.regularisations]
-    pairs = list(zip(folds.training, folds.held, strict=True)) or [(folds.batch, slice(None))]
-    for training, positions in pairs:
-        given, unseen = (held.rows, held.chosen, training.weights), held.rows[positions]
-        fitted = blank.measured(*given)
-        for _ in range(_EM_ROUNDS if fitted.needs_em else 0):
-            fitted, _ = fitted.measured(*given, expect=True).succeeding(fitted)
-        for span in spans(len(unseen), 32 * (2**13 // len(blank.owners) | 1)):
-            for found, scores in zip(parts, fitted.relative_densities(unseen[span]), strict=True):
-                found.append(scores)
-    return dict(zip(blank.regularisations, map(folds.join, parts), strict=True))
-
-
-def _judged(
-    folds: Folds, blank: MixtureBlock, found: dict[Regularisation, Array], held: _Held
-) -> list[Trial]:
-    count, trials = len(folds.rows), []
-    # The centres saw the held-out rows, and more of them make rows with gaps look too usual.
-    common = held.log_slopes[:count] - _DENSITY_COST * len(blank.columns) * np.log(
-        blank.max_components
-    )
-    constants = {dof: common + log_constants(held.dims[:count], dof) for dof in _TAILS}
-    for regularisation, scores in found.items():
-        temperature, scores = temperature_of(scores, count), scores[:, :count]
-        density = (folds.truths(scores) + constants[regularisation.dof]) @ folds.held_weights
-        scores = np.ascontiguousarray(temperature * scores)
-        cost = blank.cost(regularisation, int(held.dims.max(initial=0)))
-        trials.append(
-            Trial(blank, regularisation, temperature, scores, folds.loss(scores), density, cost)
-        )
-    return trials
-
-
-def temperature_of(scores: Array, n_held: int) -> float:
-    """A weight that brings the usual lead over the runner-up down to what the rows can vouch for.
-
-    With many columns leads run into the thousands, and a few held-out rows that all happen to be
-    right would not stop the final weight from keeping that false certainty.
-    """
-    if len(scores) < 2:
-        return 1.0
-    best = np.sort(scores[:, :: scores.shape[1] // 128 + 1], axis=0)
-    leads = np.sort(best[-1] - best[-2])
-    allowed = 3 + 7 * n_held / (n_held + 5) + n_held / 5
-    return float(allowed / max(leads[len(leads) // 2], allowed))
+    proposal = Proposal(list(map(candidate, rivals)), standbys=tuple(map(candidate, kept)))
+    if not density:
+        return proposal
+    mixture, fit = density.mixture, density.mixture.fits[0]
+    pieces = mixture.distances(density.regularisation)
+    surprises = mixture.folds.join([fit.z_scores(each.squared, each.dims) for each in pieces])
+    return replace(proposal, density=Density(views[mixture], surprises))

@@ -2,25 +2,27 @@
 
 from dataclasses import replace
 from math import isqrt
+from typing import cast
 
 import numpy as np
 
 from posteriori.densities.axes import Axes
-from posteriori.densities.mixture import Regularisation
+from posteriori.densities.mixture import POOLED, Regularisation
 from posteriori.densities.transform import Transform
-from posteriori.kernels.compiler import as_rows
+from posteriori.kernels.compiler import Array, as_rows
 from posteriori.model.blocks.continuous import no_moments
 from posteriori.model.blocks.projection import MOSTLY_SEEN, AxisMixture, ProjectionBlock
 from posteriori.model.specification import Search
-from posteriori.statistics.clusters import ROWS_PER_CENTRE, k_means
+from posteriori.statistics.clusters import ROWS_PER_CENTRE, centres_by_class
 from posteriori.statistics.moments import Structure
 from posteriori.training.tuning.folds import Folds
-from posteriori.training.tuning.mixture import MOST_CELLS, NARROW, POOLING, temperature_of
-from posteriori.training.tuning.proposal import Candidate, Proposal
+from posteriori.training.tuning.mixture import HEAVY_TAILS, MOST_CELLS, NARROW, POOLING
+from posteriori.training.tuning.proposal import Candidate, Density, Proposal
 from posteriori.training.tuning.stacking import weigh
+from posteriori.training.tuning.trials import HeldOutMixture, best
 
 LADDER = (1, 4, 16)  # The most components a class.
-_REGULARISATIONS = (Regularisation(POOLING, 0.6, 4.0), Regularisation(POOLING, 0.06, 4.0))
+_REGULARISATIONS = tuple(Regularisation(POOLING, ridge, HEAVY_TAILS) for ridge in (0.6, 0.06))
 # The axes are found on the held-out rows too. With fewer rows for each, they would suit those
 # rows noticeably better than new ones.
 _ROWS_PER_AXIS = 8
@@ -47,10 +49,12 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     axes = Axes.of(rows, folds.weights, max(counts.values()))
     if len(axes.directions) < _FEWEST_AXES:
         return []
-    chosen, loss = [], weigh(folds, earlier).loss
+    coordinates, coverage = axes(folds.batch.numeric)
+    chosen: list[Proposal] = []
+    loss = weigh(folds, earlier).loss
     for most, count in counts.items():
-        candidate = _best(folds, axes.first(count), most, specification.random_state)
-        proposal = Proposal([candidate], candidate.view, optional=True)
+        on_axes = np.ascontiguousarray(coordinates[:, :count]), coverage
+        proposal = _proposal(folds, axes.first(count), on_axes, most, specification.random_state)
         found = weigh(folds, [*earlier, proposal]).loss
         if loss - found < _LEAST_GAIN * loss + _LEAST_NATS:
             break
@@ -58,40 +62,49 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     return chosen
 
 
-def _best(folds: Folds, axes: Axes, most: int, seed: int) -> Candidate:
+def _proposal(
+    folds: Folds, axes: Axes, on_axes: tuple[Array, Array], most: int, seed: int
+) -> Proposal:
     """With up to `most` components a class, at the regularisation that classifies best alone."""
-    blank = ProjectionBlock(np.ones(1), axes, _mixture(folds, axes, most, seed))
-    counted = [blank.summarise(rows, folds.labels, folds.n_classes) for rows in folds.training]
-
-    def candidate(regularisation: Regularisation) -> Candidate:
-        def regularised(view: ProjectionBlock) -> ProjectionBlock:
-            return replace(view, mixture=replace(view.mixture, regularisations=(regularisation,)))
-
-        pairs = zip(map(regularised, counted), folds.held_rows, strict=True)
-        scores = folds.join([view.scorer(rows)(slice(0, len(rows))) for view, rows in pairs])
-        weight = temperature_of(scores, len(folds.rows))
-        view = regularised(blank).weighted(np.array([weight]))
-        cost = axes.directions.size + view.mixture.cost(regularisation, len(axes.directions))
-        return Candidate(view, [weight * scores], cost)
-
-    return min(map(candidate, _REGULARISATIONS), key=lambda each: folds.loss(each.scores[0]))
-
-
-def _mixture(folds: Folds, axes: Axes, most: int, seed: int) -> AxisMixture:
-    (rows, coverage), random = axes(folds.batch.numeric), np.random.default_rng(seed)
-    each = [
-        k_means(rows[(folds.labels == k) & (coverage > MOSTLY_SEEN)], most, random)
-        for k in range(folds.n_classes)
-    ]
-    ones = np.ones(len(axes.directions))
-    return AxisMixture(
+    rows, coverage = on_axes
+    placed = coverage > MOSTLY_SEEN
+    centres, owners = centres_by_class(
+        rows[placed], folds.labels[placed], folds.n_classes, most, seed
+    )
+    ones = np.ones(rows.shape[1])
+    blank = AxisMixture(
         weights=ones[:1],
-        regularisations=_REGULARISATIONS[:1],
+        regularisations=_REGULARISATIONS,
         width=len(ones),
         columns=np.arange(len(ones)),
         transform=Transform(0 * ones, ones, False, ones),
         max_components=most,
-        centres=np.vstack(each),
-        owners=np.repeat(np.arange(len(each)), list(map(len, each))),
+        centres=centres,
+        owners=owners,
         moments=no_moments(Structure.FULL),
     )
+    mixture = HeldOutMixture(folds, blank, rows, folds.weights * coverage)
+    trial = best(mixture.trials())
+    regularisations = (trial.regularisation,)
+    view = ProjectionBlock(
+        np.array([trial.temperature]), axes, replace(blank, regularisations=regularisations)
+    )
+    scores = trial.scores * coverage[folds.rows]
+    candidate = Candidate(view, [scores], axes.directions.size + trial.cost)
+
+    surprises = _surprises(mixture, trial.regularisation, coverage[folds.rows])
+    return Proposal([candidate], Density(view, surprises), optional=True)
+
+
+def _surprises(mixture: HeldOutMixture, regularisation: Regularisation, coverage: Array) -> Array:
+    """Return the view's (classes, rows) surprises, with each row left out of both its distances."""
+    fit = replace(cast(AxisMixture, mixture.fits[0]), regularisations=(regularisation,))
+    pooled = replace(regularisation, pooling=POOLED)
+    squared = np.hstack([each.squared for each in mixture.distances(regularisation)])
+    squared_pooled = np.hstack([each.squared for each in mixture.distances(pooled)])
+
+    # The mean squared distance to the components exceeds that to their mean by their own spread.
+    shares = fit.moments.weights / fit.moments.weights.sum()
+    spread = shares @ fit.overall.distances(fit.moments.means).squared[0]
+    to_mean = (shares @ squared_pooled - spread).clip(0)
+    return fit.log_ratios(squared, to_mean, coverage)

@@ -1,6 +1,7 @@
 """What a search for views hands to the stacker."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from posteriori.model.blocks.base import View
 from posteriori.tables.batch import Array
@@ -16,6 +17,13 @@ class Candidate:
     terms: tuple[int, ...] | None = None  # All of them, unless given.
 
 
+class Density(NamedTuple):
+    """A view for the density model, and the held-out rows' (classes, rows) surprises under it."""
+
+    view: View
+    surprises: Array
+
+
 @dataclass(frozen=True)
 class Proposal:
     """Candidates that are rivals: the sum of their weights is drawn toward plain Bayes' rule.
@@ -25,6 +33,6 @@ class Proposal:
     """
 
     candidates: list[Candidate]
-    density: View | None = None
+    density: Density | None = None
     optional: bool = False
     standbys: tuple[Candidate, ...] = ()

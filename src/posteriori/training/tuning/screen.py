@@ -7,9 +7,9 @@ explain what trees on the others get wrong.
 
 import numpy as np
 
+from posteriori.kernels.binning import GAP, sum_by_bin
 from posteriori.kernels.compiler import Array
 from posteriori.kernels.threads import spans
-from posteriori.kernels.trees import GAP, sum_by_bin
 from posteriori.statistics.forest import BinnedRows, Tree
 from posteriori.statistics.scatter import reciprocal
 from posteriori.training.tuning.folds import Folds
@@ -18,6 +18,8 @@ _FEW_ROWS = 40  # Too few to tell.
 _FALSE_DISCOVERIES = 0.02
 _MOST_CONTRASTS = 15  # Between classes.
 _MOST_PARTNERS, _PARTNER_ROWS = 64, 2000
+# With this share of the columns informative, the others cost less than the screen's misses would.
+_LITTLE_NOISE = 0.7
 _TRIAL_ROUNDS = 2
 _CLEAR_GAIN = 3.0  # Standard errors, by which trees on all columns must beat those on the kept.
 _MOST_TRIAL_SCORES = 2**21
@@ -31,7 +33,8 @@ def screen(folds: Folds) -> Array:
     rows = folds.binned.select(kept)
     if kept.any():
         kept[np.flatnonzero(kept)] = _informative(rows, np.random.default_rng(0))
-    return kept
+    is_little_noise = kept.sum() > _LITTLE_NOISE * folds.informative.sum()
+    return folds.informative if is_little_noise else kept
 
 
 def _informative(rows: BinnedRows, random: np.random.Generator) -> Array:
@@ -40,13 +43,13 @@ def _informative(rows: BinnedRows, random: np.random.Generator) -> Array:
     truths = contrasts[rows.labels]
     p_values = _association(rows, truths - rows.shares @ contrasts)
     kept = _with_partners(rows.bins, p_values)
-    if kept.all() or n_rows * n_classes > _MOST_TRIAL_SCORES:
+    if kept.mean() > _LITTLE_NOISE or n_rows * n_classes > _MOST_TRIAL_SCORES:
         return kept
     every_row = np.arange(n_rows)
     trees, with_all = rows.grow(every_row, random, _TRIAL_ROUNDS)
     p_values = np.minimum(p_values, _confirmation(rows, trees))
     kept |= _discoveries(p_values)
-    if kept.all():
+    if kept.mean() > _LITTLE_NOISE:
         return kept
     if kept.any():
         _, with_kept = rows.select(kept).grow(every_row, random, _TRIAL_ROUNDS)

@@ -10,15 +10,14 @@ from posteriori.tables.batch import Array
 from posteriori.training.tuning.folds import PENALTY, Folds
 from posteriori.training.tuning.proposal import Candidate, Proposal
 
-# To stay, a candidate must save this share of the loss, and more by its share of the time that
-# a prediction takes.
-_LEAST_GAIN = 0.0005
-_GAIN_FOR_TIME = 0.008
+# To stay, a view must save this share of the loss, and more for each multiplication a class that it
+# adds to a prediction: 1% for about half a microsecond.
+_LEAST_GAIN = 0.001
+_GAIN_FOR_COST = 8e-7
 # Light penalties on single weights, which share them out where the rows cannot tell.
 _RIVAL_PENALTY = 0.1
 _OPTIONAL_PENALTY = 0.6
 _ROUNDING = 1e-6  # With one class, every loss is 0 but for this.
-FINER_GAIN = 0.005
 
 
 class Stack(NamedTuple):
@@ -26,6 +25,11 @@ class Stack(NamedTuple):
 
     factors: dict[Candidate, Array]
     loss: float
+
+
+def wanted_gain(folds: Folds, cost: float) -> float:
+    """Return the share of the loss that a view of this cost must save."""
+    return _LEAST_GAIN + _GAIN_FOR_COST * cost / folds.n_classes
 
 
 def stack(folds: Folds, proposals: list[Proposal]) -> Stack:
@@ -39,10 +43,8 @@ def stack(folds: Folds, proposals: list[Proposal]) -> Stack:
         if not best.factors[candidate].any():
             best = Stack(others, best.loss)
             continue
-        time = sum(each.cost for each, by in best.factors.items() if by.any())
-        wanted_gain = _LEAST_GAIN + _GAIN_FOR_TIME * candidate.cost / time
         without = weigh(folds, proposals, others)
-        if without.loss <= best.loss * (1 + wanted_gain) + _ROUNDING:
+        if without.loss <= best.loss * (1 + wanted_gain(folds, candidate.cost)) + _ROUNDING:
             best = without
     return Stack({each: by for each, by in best.factors.items() if by.any()}, best.loss)
 

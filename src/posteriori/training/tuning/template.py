@@ -1,16 +1,12 @@
 """From a sample to the settings of a self-tuned model."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
 from posteriori.densities.extent import UNHEARD_OF, Extent
-from posteriori.densities.null import ClassNulls
 from posteriori.kernels.compiler import as_rows
 from posteriori.model.blocks.base import View
-from posteriori.model.model import Model
-from posteriori.model.prediction import by_rows
 from posteriori.model.record import TuningRecord
 from posteriori.model.rule import DecisionRule
 from posteriori.model.sample import Sample
@@ -19,59 +15,61 @@ from posteriori.model.tuned import TunedModel, capacity, rows_for_tuning
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Schema
-from posteriori.tables.source import Stream
-from posteriori.training.passes import ROUGH, learn
 from posteriori.training.tuning import histograms, mixture, projection, text, trees
 from posteriori.training.tuning.copies import independent_rows, near_copies
-from posteriori.training.tuning.folds import N_FOLDS, Folds, kish_units
-from posteriori.training.tuning.proposal import Candidate, Proposal
+from posteriori.training.tuning.folds import Folds, kish_units
+from posteriori.training.tuning.proposal import Proposal
 from posteriori.training.tuning.screen import screen
-from posteriori.training.tuning.stacking import derivatives_at, stack
+from posteriori.training.tuning.stacking import Stack, derivatives_at, stack
 
 SEARCHES = (histograms.search, text.search, trees.search, mixture.search, projection.search)
 _FEWEST_GROUPS = 4  # A class. Fewer tight clusters than this are its shape, and not copies.
-_MOST_NULL_FOLDS = 25
+_NEARLY_ALL = 0.98  # If this share of the rows is separate evidence, the others can do little harm.
 
 
 def tune(
     specification: Search, schema: Schema, rule: DecisionRule, sample: Sample
 ) -> tuple[TunedModel, bool]:
     """A template with classes and no statistics; and whether the rows are all separate evidence."""
-    rows, seed = independent_rows(sample.labelled(), capacity(schema)), specification.random_state
+    rows = independent_rows(sample.labelled(), capacity(schema))
     assert rows.labels is not None
     assert rows.weights is not None
-    labels, numbers = rows.labels.codes, as_rows(rows.numeric)
+    labels = rows.labels.codes
+    numbers = as_rows(rows.numeric)
     extent = Extent.of(numbers)
     units = kish_units(labels, rows.weights)
     # Rare classes have more than their share of the sample.
     weights = rows.weights * (sample.totals / np.bincount(labels, rows.weights))[labels]
     rows = replace(rows, numeric=extent.hold(numbers).cells, weights=_rounded(weights))
+
+    seed = specification.random_state
     folds = Folds.of(rows, _groups(rows, labels, seed), seed)
     folds = replace(folds, informative=screen(folds))
-    views, n_density, derivatives, loss = _views(folds, specification)
-    sizes = np.zeros(folds.n_classes, np.int64)
-    template = Model(specification, schema, rule, (), sample.classes, sizes, sizes * 1.0)
-    nulls = _nulls(folds, replace(template, blocks=tuple(views[:n_density])), seed)
+    proposals: list[Proposal] = []
+    for search in SEARCHES:
+        proposals += search(folds, specification, proposals)
+    best = stack(folds, proposals)
+    views, derivatives = _weighted_views(folds, proposals, best)
+    densities = [each.density for each in proposals if each.density]
+
     nothing = replace(rows.take(slice(0, 1)), weights=np.zeros(1))
-    model = TunedModel(
+    blanks = (view.summarise(nothing, labels[:1], folds.n_classes) for view in views)
+    tuned_on = rows_for_tuning(specification, schema, sample.totals, sample.n_rows)
+    template = TunedModel(
         specification=specification,
         schema=schema,
         rule=rule,
-        blocks=tuple(
-            view.summarise(nothing, labels[:1], len(sizes)).rescaled(units) for view in views
-        ),
+        blocks=tuple(view.rescaled(units) for view in blanks),
         classes=sample.classes,
-        sizes=sizes,
-        weights=sizes * 1.0,
-        nulls=dict(enumerate(nulls)),
+        sizes=np.zeros(folds.n_classes, np.int64),
+        weights=np.zeros(folds.n_classes),
+        nulls={position: folds.nulls(each.surprises) for position, each in enumerate(densities)},
         extent=extent,
         mean_excess=_mean_excess(folds, extent, numbers),
         derivatives=derivatives,
-        record=TuningRecord(
-            rows_for_tuning(specification, schema, sample.totals, sample.n_rows), loss
-        ),
+        record=TuningRecord(tuned_on, max(best.loss, 0) / max(folds.held_weights.sum(), 1)),
     )
-    return model, folds.groups.max() + 1 > 0.98 * len(sample.rows)
+    return template, folds.groups.max() + 1 > _NEARLY_ALL * len(sample.rows)
 
 
 def _rounded(weights: Array) -> Array:
@@ -89,65 +87,35 @@ def _groups(rows: Batch, labels: Array, seed: int) -> Array:
     return groups if np.median(leaders) >= _FEWEST_GROUPS else np.arange(len(groups))
 
 
-def _views(
-    folds: Folds, specification: Search
-) -> tuple[list[View], int, tuple[Array, Array], float]:
-    """The weighted views, how many of the first are the density model, and the derivatives."""
-    proposals: list[Proposal] = []
-    for search in SEARCHES:
-        proposals += search(folds, specification, proposals)
-    density = [each.density for each in proposals if each.density]
+def _weighted_views(
+    folds: Folds, proposals: list[Proposal], best: Stack
+) -> tuple[list[View], tuple[Array, Array]]:
+    """Return the views to keep, those of the density model first; and the loss's derivatives."""
     standbys = [candidate for each in proposals for candidate in each.standbys]
-    best = stack(folds, proposals)
-    chosen = list(best.factors.items())
-    kept = [*density, *(each.view for each in standbys), *(each.view for each, _ in chosen)]
+    kept = [each.density.view for each in proposals if each.density]
+    kept += [candidate.view for candidate in (*standbys, *best.factors)]
     views = list({id(view): view for view in kept}.values())
+
+    # The terms of all the views stand in one row.
     ends = np.cumsum([len(view.weights) for view in views])
     starts = {id(view): end - len(view.weights) for view, end in zip(views, ends, strict=True)}
-
-    def places(candidate: Candidate) -> Array:
-        terms = candidate.terms or range(len(candidate.scores))
-        return starts[id(candidate.view)] + np.array(terms)
-
-    factors, scores = np.zeros(ends[-1]), np.zeros((ends[-1], folds.n_classes, len(folds.rows)))
-    for candidate, by in chosen:
-        factors[places(candidate)] += by
+    factors = np.zeros(ends[-1])
+    scores = [np.zeros((folds.n_classes, len(folds.rows)))] * ends[-1]
     for candidate in [*standbys, *(each for proposal in proposals for each in proposal.candidates)]:
         if id(candidate.view) in starts:
-            scores[places(candidate)] = candidate.scores
-    # Candidates' scores are at their views' weights, which the factors multiply.
+            places = starts[id(candidate.view)] + np.array(
+                candidate.terms or range(len(candidate.scores))
+            )
+            factors[places] += best.factors.get(candidate, 0)
+            for place, term in zip(places, candidate.scores, strict=True):
+                scores[place] = term
+
+    # Candidates' scores are at their views' own weights, which the factors multiply.
     scales = np.concatenate([view.weights for view in views])
-    (gradient, hessian), inverse = derivatives_at(folds, list(scores), factors), reciprocal(scales)
+    gradient, hessian = derivatives_at(folds, scores, factors)
+    inverse = reciprocal(scales)
     views = list(map(View.weighted, views, np.split(factors * scales, ends[:-1])))
-    return (
-        views,
-        len(density),
-        (gradient * inverse, hessian * np.outer(inverse, inverse)),
-        max(best.loss, 0) / max(folds.held_weights.sum(), 1),
-    )
-
-
-def _nulls(folds: Folds, template: Model, seed: int) -> list[ClassNulls]:
-    """A fold's model has fewer rows than the final one, and so is more surprised. That matters
-    where columns are many for the rows, so there each fold holds out only a few."""
-    n_rows, width = folds.batch.numeric.shape
-    n_folds = int(np.clip(100 * width // n_rows, N_FOLDS, _MOST_NULL_FOLDS))
-    # Where classes have single rows, their distances from each other are all there is to go by.
-    if (every := 2 * len(folds.rows) < min(n_rows, 100)) or n_folds > N_FOLDS:
-        folds = folds.dealt(seed, n_folds, every)
-    surprises = [[np.empty(0)] for _ in template.blocks]
-    for training, rows, held in zip(folds.training, folds.held_rows, folds.held, strict=True):
-        views = tuple(cast(View, view).confined(training) for view in template.blocks)
-        model = learn(replace(template, blocks=views), Stream.of(training), tolerance=ROUGH)
-        labels = folds.labels[held]
-        for found, block in zip(surprises, model.blocks, strict=True):
-            by_class = by_rows(model, rows, block.surprise(rows), folds.n_classes)
-            # A class's only row is judged by the nearest other class.
-            nearest = by_class[:, model.weights > 0].min(axis=1)
-            own = by_class[np.arange(len(rows)), labels]
-            found.append(np.where(model.weights[labels] > 0, own, nearest))
-    held_out = folds.labels[folds.rows], folds.held_weights, folds.n_classes
-    return [ClassNulls.of(np.concatenate(each), *held_out) for each in surprises]
+    return views, (gradient * inverse, hessian * np.outer(inverse, inverse))
 
 
 def _mean_excess(folds: Folds, extent: Extent, numbers: Array) -> Array:

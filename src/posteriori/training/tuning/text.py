@@ -9,18 +9,17 @@ from posteriori.model.specification import Search
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array
 from posteriori.training.tuning.folds import Folds
-from posteriori.training.tuning.proposal import Candidate, Proposal
+from posteriori.training.tuning.proposal import Candidate, Density, Proposal
 
 ALPHAS = (0.3, 1.0, 0.1, 3.0, 0.03, 0.01)
 _TFIDF_UNIT = 4.0  # About how much larger a text's counts are than its tf-idf vector.
 
 
 def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list[Proposal]:
-    best = (_best(folds, position) for position in range(len(folds.batch.text)))
-    return [Proposal([each], each.view) for each in best]
+    return [_proposal(folds, position) for position in range(len(folds.batch.text))]
 
 
-def _best(folds: Folds, position: int) -> Candidate:
+def _proposal(folds: Folds, position: int) -> Proposal:
     """At the smoothing under which one of the terms classifies best alone."""
     blank = TextBlock(_units(folds, position), position, ALPHAS[0])
     counted = [blank.summarise(rows, folds.labels, folds.n_classes) for rows in folds.training]
@@ -32,11 +31,19 @@ def _best(folds: Folds, position: int) -> Candidate:
         terms = [unit * folds.join([fold[j] for fold in by_fold]) for j, unit in units]
         return Candidate(replace(blank, alpha=alpha), terms)
 
-    def loss(each: Candidate) -> float:
-        """A few rows must not settle on an extreme, which the model would keep for good."""
-        return min(map(folds.loss, each.scores)) + float(np.log(each.view.alpha / ALPHAS[0]) ** 2)  # type: ignore[attr-defined]
+    candidates = {alpha: candidate(alpha) for alpha in ALPHAS}
 
-    return min(map(candidate, ALPHAS), key=loss)
+    def loss(alpha: float) -> float:
+        """A few rows must not settle on an extreme, which the model would keep for good."""
+        penalty = float(np.log(alpha / ALPHAS[0]) ** 2)
+        return min(map(folds.loss, candidates[alpha].scores)) + penalty
+
+    alpha = min(ALPHAS, key=loss)
+    surprises = [
+        replace(view, alpha=alpha).surprise(rows)(slice(0, len(rows)))
+        for view, rows in zip(counted, folds.held_rows, strict=True)
+    ]
+    return Proposal([candidates[alpha]], Density(candidates[alpha].view, folds.join(surprises)))
 
 
 def _units(folds: Folds, position: int) -> Array:

@@ -10,8 +10,6 @@ from posteriori.training.tuning.proposal import Candidate, Proposal
 
 _MOST_CLASSES_A_CELL = 4
 _COST_OF_A_TREE = 200  # Walking one takes as long as about this many multiplications.
-# With this share of the columns informative, the others cost trees less than the screen's misses.
-_LITTLE_NOISE = 0.7
 
 
 def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list[Proposal]:
@@ -19,9 +17,7 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     if specification.is_plain or not 1 < n_classes <= _MOST_CLASSES_A_CELL * most_splits(n_classes):
         return []
     # Any value in a column that one class never shows would rule that class out.
-    varies = (folds.binned.bins != folds.binned.bins[0]).any(axis=0)
-    wanted = folds.informative | (folds.informative.sum() > _LITTLE_NOISE * len(folds.informative))
-    kept = wanted & varies & ~folds.lacking.any(axis=0)
+    kept = folds.informative & ~folds.lacking.any(axis=0)
     binning, rows = folds.binning.select(kept), folds.binned.select(kept)
     if not kept.any() or not len(folds.rows):
         return []
