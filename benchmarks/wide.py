@@ -39,7 +39,7 @@ def wide_scores() -> None:
     print_table(["Table", "posteriori", "LightGBM"], map(row, WIDE))
 
 
-def gaps() -> Iterator[Result]:
+def gappy_fits() -> Iterator[Result]:
     for n_rows, width, share in ((1000, 300, 0.2), (140, 149, 0.05)):
         X, y = correlated(n_rows, 2, width)
         gappy = np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
@@ -114,7 +114,7 @@ def vectors() -> None:
     print_table(["Accuracy", "File", "One row", "A row of many"], [row])
 
 
-PARTS = (wide_fits, wide_scores, gaps, intents, pixels, vectors)
+PARTS = (wide_fits, wide_scores, gappy_fits, intents, pixels, vectors)
 
 if __name__ == "__main__":
     main(PARTS)

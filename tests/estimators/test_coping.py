@@ -246,3 +246,12 @@ def test_an_integer_too_large_for_a_float_is_refused_by_name():
     model = BayesClassifier().fit([{"months": 0.5 * n} for n in range(20)], [0, 1] * 10)
     with pytest.raises(ValueError, match=r"'months'.*too large"):
         model.predict({"months": 10**400})
+
+
+def test_gaps_still_tell_the_others_apart_when_one_class_lacks_the_column(random):
+    y = random.choice(3, 3000, p=[0.04, 0.48, 0.48])
+    X = random.normal(size=(3000, 2))
+    X[random.random(3000) < np.array([1, 0.02, 0.6])[y], 0] = np.nan
+    with_gap, with_value = BayesClassifier().fit(X, y).predict_proba([[np.nan, 0], [0, 0]])
+    assert with_gap[2] > 0.8
+    assert with_value[0] > 0.01

@@ -25,6 +25,19 @@ _BANDWIDTHS = (0.6, 1.5, 3.0, 6.0, 12.0, 100.0)
 # Edges give an ordinary bin about 2% of the rows. One with more than this holds a common value,
 # such as a 0 or a code, which need not resemble its neighbours.
 _COMMON_SHARE = 0.0413
+# Five cells would hardly be absent by chance, and ten are enough to learn from.
+_FEWEST_EXPECTED = 5
+_ENOUGH_CELLS = 10
+
+
+def lacking(cells: Array, rows: Array) -> Array:
+    """Return where a class almost never has a value that the others have.
+
+    `cells` counts the (classes, columns) values, and `rows` counts them with the gaps.
+    """
+    expected = rows * (cells * reciprocal(rows)).max(axis=0)
+    enough = np.minimum(expected / _FEWEST_EXPECTED, _ENOUGH_CELLS)
+    return (expected >= _FEWEST_EXPECTED) & (cells < enough)
 
 
 def pooled_with_neighbours(counts: Array) -> Array:

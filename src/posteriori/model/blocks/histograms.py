@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from posteriori.densities.histograms import N_BINS, log_ratios, pooled_with_neighbours
+from posteriori.densities.histograms import N_BINS, lacking, log_ratios, pooled_with_neighbours
 from posteriori.kernels.binning import GAP
 from posteriori.model.blocks.base import Scorer, View, counted
 from posteriori.model.blocks.binning import Binning
@@ -31,12 +31,9 @@ class HistogramBlock(CategoricalBlock):
     tag = "histograms"
     units: Array = field(kw_only=True)  # (classes,): the weight of one independent row.
 
-    def _poolings(self) -> Array:
-        return self._counts[None]
-
     @cached_property
     def _evidence(self) -> Array:
-        return log_ratios(self._counts, self._poolings(), self.axis, self.units)
+        return log_ratios(self._counts, self._counts[None], self.axis, self.units)
 
     def placed(self, index: Array, n_classes: int) -> Self:
         units = np.full(n_classes, np.median(self.units))
@@ -66,8 +63,13 @@ class BinnedHistogramBlock(HistogramBlock):
     tag, kinds = "binned histograms", (Kind.NUMERIC,)
     binning: Binning = field(kw_only=True)
 
-    def _poolings(self) -> Array:
-        return pooled_with_neighbours(self._counts)
+    @cached_property
+    def _evidence(self) -> Array:
+        """A column is no evidence for or against a class that lacks it."""
+        rows = self._counts.reshape(len(self.units), -1, N_BINS) / self.units[:, None, None]
+        is_lacking = lacking(rows[..., :GAP].sum(axis=2), rows.sum(axis=2))
+        counts = self._counts * ~is_lacking.repeat(N_BINS, axis=1)
+        return log_ratios(counts, pooled_with_neighbours(counts), self.axis, self.units)
 
     def _cells(self, batch: Batch) -> Categories:
         return Categories(self.binning(batch).view(np.int8), tuple(self.levels))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from posteriori.densities.histograms import lacking
 from posteriori.densities.null import ClassNulls
 from posteriori.kernels.compiler import UNWEIGHTED, as_rows
 from posteriori.kernels.counts import add_dense
@@ -87,10 +88,7 @@ class Folds:
         if seen.all():
             return cells > 0
         add_dense(seen * 1.0, self.labels, UNWEIGHTED, cells)
-        sizes = np.bincount(self.labels)[:, None]
-        expected = sizes * (cells / sizes).max(axis=0)
-        # Five cells would hardly be absent by chance, and ten are enough to learn from.
-        return (expected >= 5) & (cells < (expected / 5).clip(max=10))
+        return lacking(cells, np.bincount(self.labels)[:, None])
 
     @cached_property
     def rows(self) -> Array:

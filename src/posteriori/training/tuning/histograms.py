@@ -44,7 +44,7 @@ def _of_categories(folds: Folds) -> list[Proposal]:
 
 
 def _of_numbers(folds: Folds) -> list[Proposal]:
-    wanted = folds.informative & ~folds.lacking.any(axis=0)
+    wanted = folds.informative.copy()
     wanted[folds.n_numeric :] = False
     if not 0 < wanted.sum() * folds.n_classes <= _MOST_HISTOGRAMS:
         return []
