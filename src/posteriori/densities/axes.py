@@ -11,7 +11,7 @@ from posteriori.densities.transform import Transform
 from posteriori.kernels.compiler import Array, as_rows
 from posteriori.statistics.scatter import reciprocal
 
-FILLING_ROUNDS = 3
+FILLING_ROUNDS = 3  # Of estimating gaps from the axes, each a product with all of them.
 _LEAST_VARIANCE = 1e-9  # Of the first axis's. Less is rounding error.
 
 

@@ -12,7 +12,7 @@ from posteriori.kernels.counts import score_levels, score_sparse
 from posteriori.kernels.threads import in_parallel, spans
 from posteriori.statistics.counts import Cells
 
-_SPAN_CELLS = 2**16
+_SPAN_CELLS = 2**16  # For one thread at a time, so that they stay in the cache.
 
 
 def _total(table: Array) -> Array:

@@ -27,7 +27,7 @@ from posteriori.tables.schema import Kind, Schema
 
 M = TypeVar("M", bound="Model")
 
-_DRAWS = 4000
+_DRAWS = 4000  # Enough to estimate a share to within about 1%.
 _MOST_ROWS = 2**20  # In one thread's share, which bounds the memory for its labels.
 _LEAST_CELLS = 2**17  # Below this, a second thread costs more than it saves.
 

@@ -4,8 +4,8 @@ from posteriori.model.blocks.base import counted, listing
 from posteriori.model.model import Model
 from posteriori.tables.schema import Kind, Schema
 
-_FEW_ROWS = 5
-_MOST_CLASSES = 50
+_FEW_ROWS = 5  # The statistics of a smaller class nearly give its rows away.
+_MOST_CLASSES = 50  # Named in one warning.
 
 
 def summary(model: Model) -> str:

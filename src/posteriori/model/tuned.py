@@ -22,7 +22,7 @@ from posteriori.tables.batch import Array, Batch
 from posteriori.tables.levels import unite
 from posteriori.tables.schema import Kind, Schema
 
-TUNING_ROWS = 20_000
+TUNING_ROWS = 20_000  # Tuning on so many takes under a second, which bounds a fit of any length.
 _OUTGROWN = 0.75  # The share of a new sample that tuning must have missed for the model to say so.
 
 

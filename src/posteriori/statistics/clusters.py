@@ -14,10 +14,10 @@ from posteriori.kernels.distances import diagonal_distances
 from posteriori.statistics.moments import Moments, Structure
 from posteriori.statistics.scatter import Dense, Diagonal, reciprocal
 
-ROWS_PER_CENTRE = 8
+ROWS_PER_CENTRE = 8  # On average. With fewer, a cluster is mostly its smoothing.
 # The mean of fewer rows than this would come close to revealing them.
 FEWEST_ROWS = 5
-_ROUNDS = 3
+_ROUNDS = 3  # Of k-means. The clusters only divide the rows, and need not converge.
 # Rounded data have exact ties. A slight preference for earlier centres settles them the same
 # way in any units.
 _TIE_BREAK = 1e-5

@@ -9,7 +9,7 @@ from posteriori.kernels.counts import add_dense, add_sparse, count_labels, count
 from posteriori.kernels.threads import spans
 from posteriori.statistics.scatter import zeros
 
-_BLOCK_CELLS = 2**17
+_BLOCK_CELLS = 2**17  # Converted at a time, so that they stay in the cache.
 
 
 class Cells:

@@ -14,12 +14,12 @@ from posteriori.kernels import trees
 from posteriori.kernels.compiler import Array
 from posteriori.kernels.threads import in_parallel
 
-ROUNDS = 12
+ROUNDS = 12  # Each adds as much time to a prediction, and less accuracy than the last.
 BAGS = 3  # The trees of a round. Each leaves out another part of the rows.
 ALPHAS = np.array([0.4, 4.0, 60.0])  # Pseudo-rows that draw a node's shares toward its parent's.
 N_TERMS = len(ALPHAS) + 1
-MOST_DEPTH = 16
-_MOST_BYTES = 2.2e6
+MOST_DEPTH = 16  # It bounds the time of a walk down a tree.
+_MOST_BYTES = 2.2e6  # For all the trees, which bounds the model file.
 _LEAST_ROWS = 4  # In a node that is split.
 _FEW_ROWS = 1000  # Too few to repay a second thread.
 _TRIED_SHARE, _MOST_TRIES = 0.6, 10  # Of the columns, at each node.

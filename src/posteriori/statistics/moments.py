@@ -29,7 +29,7 @@ from posteriori.statistics.scatter import (
 
 # Below this width a dense matrix is small enough to be the cheaper form.
 _THIN_FROM = 128
-_BLOCK_CELLS = 2**19
+_BLOCK_CELLS = 2**19  # Converted at a time, which bounds the memory of a copy.
 # The relative error that running sums may have gathered.
 _ROUNDING = 256 * np.finfo(float).eps
 # A removal may overdraw the scatter by this share, as earlier removals cost digits too.

@@ -7,7 +7,7 @@ from posteriori.model.model import M, Model, plus
 from posteriori.tables.batch import Batch
 from posteriori.tables.source import Source
 
-MOST_ROUNDS = 200
+MOST_ROUNDS = 200  # Of EM, in case it converges too slowly to reach its tolerance.
 # EM stops when no mean or covariance moves further than this, in units of the columns' spread.
 TOLERANCE = 1e-10
 ROUGH = 0.03  # Enough where smoothing moves the estimates further still.

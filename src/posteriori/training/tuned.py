@@ -15,7 +15,7 @@ from posteriori.training.sample import choose
 from posteriori.training.sources import leaving_out
 from posteriori.training.tuning.template import tune
 
-_FEWEST_SPARE_ROWS = 1000
+_FEWEST_SPARE_ROWS = 1000  # Fewer would add more noise to the weights than they take out.
 
 
 @one_blas_thread()

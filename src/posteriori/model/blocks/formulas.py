@@ -10,7 +10,7 @@ from posteriori.densities.gaussians import Gaussians
 from posteriori.statistics.moments import Structure
 from posteriori.tables.batch import Array
 
-_MOST_LINES, _MOST_CLASSES = 40, 8
+_MOST_LINES, _MOST_CLASSES = 40, 8  # A larger table of estimates would not fit a screen.
 
 
 def means_table(names: Sequence[str], classes: Array, means: Array) -> list[str]:

@@ -25,7 +25,7 @@ from posteriori.statistics.scatter import reciprocal, spaced
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Kind, Schema
 
-_SPAN = 4096
+_SPAN = 4096  # Rows at a time, which bounds the memory of their cells in every tree.
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from posteriori.tables.batch import Array, Batch
 # However few of its rows are distinct, a class may have this many real ones.
 _PLAUSIBLE_ROWS = 100
 _MANY = 20  # With under twice as many rows, near copies cannot be told from the shape of the data.
+# These bound the time of the search for near copies.
 _PROBES, _MOST_COPIES, _MOST_COLUMNS = 40, 64, 16
 _FINE = 0.02  # A column is continuous if its values can differ by this share of its spread.
 _GAP = 3.0  # Near copies are this many times closer to each other than to any other row.

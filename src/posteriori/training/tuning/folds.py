@@ -15,7 +15,7 @@ from posteriori.model.blocks.binning import Binning
 from posteriori.statistics.forest import BinnedRows
 from posteriori.tables.batch import Array, Batch, Labels
 
-N_FOLDS = 5
+N_FOLDS = 5  # A fold's model then has most of the rows, at five times the work.
 # Further folds are skipped once this many rows have been held out.
 _ENOUGH_ROWS = 3000
 _MOST_SCORES = 2**18  # Held-out rows times classes, which bounds the memory of each candidate.

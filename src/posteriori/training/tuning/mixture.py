@@ -26,12 +26,12 @@ _FINER_GAIN = 0.005  # The share of the loss that a step must save for the next 
 _FINEST_DENSITY = 16  # Finer ones would make typicality slow, for little gain.
 _FEWEST_ROWS_TO_DROP_CORRELATIONS = 30  # With fewer, the density keeps them for later rows.
 _FEWEST_MOVED = 10  # Rows off a column's commonest value, for its variance to mean anything.
-_FEWEST_CELLS_FOR_THREADS = 2**13
+_FEWEST_CELLS_FOR_THREADS = 2**13  # Less work is done sooner than a thread starts.
 # The most cells in one view's matrices, which bounds its time and its size on disk.
 MOST_CELLS = 2**18
 NARROW = 64  # Columns.
-_MOST_NARROW_CELLS = 2**20
-_MOST_SHARED_CELLS = 2**22
+_MOST_NARROW_CELLS = 2**20  # Few columns afford more, since many clusters pay there.
+_MOST_SHARED_CELLS = 2**22  # One matrix serves all classes, so it may be larger still.
 
 POOLING = 2.0  # Pseudo-rows of the pooled covariance, so that a cluster of one row has a shape.
 HEAVY_TAILS = 4.0  # Degrees of freedom: the fewest for which a variance is still well estimated.

@@ -26,9 +26,9 @@ _REGULARISATIONS = tuple(Regularisation(POOLING, ridge, HEAVY_TAILS) for ridge i
 # The axes are found on the held-out rows too. With fewer rows for each, they would suit those
 # rows noticeably better than new ones.
 _ROWS_PER_AXIS = 8
-_FEWEST_AXES = 8
+_FEWEST_AXES = 8  # Fewer would miss most of what tells the classes apart.
 _LEAST_GAIN = 0.02  # Of the loss. The view is large, and takes most of typicality's false alarms.
-_LEAST_NATS = 2.0
+_LEAST_NATS = 2.0  # A smaller gain may be the luck of a few rows.
 
 
 def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list[Proposal]:

@@ -15,14 +15,15 @@ from posteriori.statistics.scatter import reciprocal
 from posteriori.training.tuning.folds import Folds
 
 _FEW_ROWS = 40  # Too few to tell.
-_FALSE_DISCOVERIES = 0.02
+_FALSE_DISCOVERIES = 0.02  # The share of the kept columns that may be noise.
 _MOST_CONTRASTS = 15  # Between classes.
+# These bound the time of the search for correlated columns.
 _MOST_PARTNERS, _PARTNER_ROWS = 64, 2000
 # With this share of the columns informative, the others cost less than the screen's misses would.
 _LITTLE_NOISE = 0.7
-_TRIAL_ROUNDS = 2
+_TRIAL_ROUNDS = 2  # Six trees show an interaction, at a sixth of the cost of them all.
 _CLEAR_GAIN = 3.0  # Standard errors, by which trees on all columns must beat those on the kept.
-_MOST_TRIAL_SCORES = 2**21
+_MOST_TRIAL_SCORES = 2**21  # Rows times classes, which bounds the memory of the trial trees.
 
 
 def screen(folds: Folds) -> Array:

@@ -11,6 +11,7 @@ from posteriori.tables.batch import Array
 from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.proposal import Candidate, Density, Proposal
 
+# The smoothings to try, starting with the one toward which the choice is drawn.
 ALPHAS = (0.3, 1.0, 0.1, 3.0, 0.03, 0.01)
 _TFIDF_UNIT = 4.0  # About how much larger a text's counts are than its tf-idf vector.
 

@@ -8,7 +8,7 @@ from posteriori.statistics.forest import N_TERMS, Forest, most_splits
 from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.proposal import Candidate, Proposal
 
-_MOST_CLASSES_A_CELL = 4
+_MOST_CLASSES_A_CELL = 4  # With more, the trees are too small to part the classes.
 _COST_OF_A_TREE = 200  # Walking one takes as long as about this many multiplications.
 
 
