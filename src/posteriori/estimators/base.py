@@ -25,6 +25,7 @@ from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Specification
 from posteriori.storage.file import save_learner
 from posteriori.tables.batch import Array, Batch
+from posteriori.tables.inputs.lazy import is_lazy
 from posteriori.tables.kinds.screening import as_grouped, screened
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.memory import encode_labels, names_match, read_batch
@@ -225,7 +226,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         0.5
         """
         model = self.model_
-        self._check_columns(distributed.outline(X), model.schema)
+        self._check_columns(X, model.schema)
         return accuracy(model, self._source(X, model.schema, y, sample_weight, known=model.known))
 
     def explain(self, X: Any) -> "Explanation":
@@ -315,7 +316,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
                [7.]])
         """
         schema = self.model_.schema
-        self._check_columns(distributed.outline(X), schema)
+        self._check_columns(X, schema)
         return copy(self)._adopt(without(self._fitted, self._source(X, schema, y, sample_weight)))
 
     def with_classes(self, classes: Any) -> Self:
@@ -564,7 +565,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
             specification, rule = self._specification(), DecisionRule.of(self.priors, self.costs)
             declared = None if classes is None else encode_labels(classes)
             if before:
-                self._check_columns(distributed.outline(X), before.model.schema)
+                self._check_columns(X, before.model.schema)
                 before = replace(before, model=before.model.respecified(specification, rule))
                 learner = self._with_batch(before, X, y, sample_weight, groups)
             else:
@@ -581,7 +582,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     def _with_batch(
         self, learner: Learner, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
     ) -> Learner:
-        if not distributed.is_lazy(X):
+        if not is_lazy(X):
             learner = revised(learner, X, self._infer_schema)
         source = self._source(X, learner.model.schema, y, sample_weight, groups)
         return learning.learn(learner, source)
@@ -607,7 +608,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
 
     def _judged_schema(self, X: Any, y: Any, groups: Any, is_stream: bool = False) -> Schema:
         """Return the kinds of the columns, less those that the labels show to be unsafe."""
-        schema = distributed.inspect(self._infer_schema, X)
+        schema = distributed.inspect(self._infer_schema, X) if is_lazy(X) else self._infer_schema(X)
         schema = screened(schema, lambda some: self._source(X, some, y, None), is_stream)
         return schema if groups is None else as_grouped(schema)
 
@@ -639,9 +640,11 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        if distributed.is_lazy(X):
+        if is_lazy(X):
             return distributed.source_of(X, schema, y, sample_weight, groups, known)
-        distributed.check_beside_local(y=y, sample_weight=sample_weight, groups=groups)
+        for name, column in (("y", y), ("sample_weight", sample_weight), ("groups", groups)):
+            if is_lazy(column):
+                distributed.check_beside_local(column, name)
         if len(getattr(y, "shape", ())) == 2 or (isinstance(y, list) and np.ndim(y[:1]) == 2):
             y = column_or_1d(y, warn=True)
         return Stream.of(read_batch(X, schema, y, sample_weight, groups, known=known))
@@ -657,6 +660,8 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
 
     def _check_columns(self, X: Any, schema: Schema) -> None:
         """scikit-learn's rule: the same names in the same order. Usual cases skip its cost."""
+        if type(X) is not np.ndarray and is_lazy(X):
+            X = distributed.outline(X)
         if type(X) is not np.ndarray and names_match(X, schema):
             return
         shape = getattr(X, "shape", ())
@@ -674,8 +679,8 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     def _apply(self, function: Callable[[Model, Batch], Array], X: Any) -> Array:
         if images.is_image(X):
             return images.apply_to_image(function, self.model_, X, gives_labels=function is _labels)
-        if distributed.is_lazy(X):
-            self._check_columns(distributed.outline(X), self.model_.schema)
+        if is_lazy(X):
+            self._check_columns(X, self.model_.schema)
             return distributed.apply_lazily(function, self.model_, X)
         return function(self.model_, self.as_batch(X))
 

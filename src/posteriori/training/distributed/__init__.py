@@ -1,4 +1,7 @@
-"""Dask collections as sources of rows. Dask itself is imported only when one turns up."""
+"""Dask collections as sources of rows.
+
+Only data that `is_lazy` comes here. Each function imports what it needs, since Dask is optional.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,15 +16,8 @@ from posteriori.tables.source import Source
 T = TypeVar("T")
 
 
-def is_lazy(X: Any) -> bool:
-    """Return whether X is a Dask collection. An xarray object, which has `dims`, only holds one."""
-    return hasattr(type(X), "__dask_graph__") and not hasattr(type(X), "dims")
-
-
 def inspect(judge: Callable[[Any], T], X: Any) -> T:
-    """Return `judge(X)`. For a Dask collection, a worker judges a sample of its cells."""
-    if not is_lazy(X):
-        return judge(X)
+    """Return `judge` of a sample of the collection's cells, as a worker finds it."""
     from posteriori.training.distributed.preview import judge_preview
     from posteriori.training.distributed.versions import check_current_cluster
 
@@ -30,9 +26,7 @@ def inspect(judge: Callable[[Any], T], X: Any) -> T:
 
 
 def outline(X: Any) -> Any:
-    """Return X or, for a Dask collection, a local table with its names and width."""
-    if not is_lazy(X):
-        return X
+    """Return a local table with the collection's column names and width."""
     from posteriori.training.distributed.partitions import blank_row
 
     return blank_row(X)
@@ -52,13 +46,11 @@ def source_of(
     return LazyRows(X, schema, y, sample_weight, groups, known)
 
 
-def check_beside_local(**columns: Any) -> None:
+def check_beside_local(column: Any, name: str) -> None:
     """Refuse lazy labels, weights or groups that may be out of line with rows in memory."""
-    for name, column in columns.items():
-        if is_lazy(column):
-            from posteriori.training.distributed.order import check_same_order, shuffles
+    from posteriori.training.distributed.order import check_same_order, shuffles
 
-            check_same_order(frozenset(), shuffles(column), name)
+    check_same_order(frozenset(), shuffles(column), name)
 
 
 def apply_lazily(function: Callable[[Model, Batch], Array], model: Model, X: Any) -> Any:
