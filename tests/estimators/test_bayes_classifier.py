@@ -10,6 +10,7 @@ from scipy.integrate import trapezoid
 from sklearn.datasets import load_digits, load_iris, make_moons
 
 from posteriori import BayesClassifier, estimate_priors, load
+from posteriori.model.blocks.continuous import continuous_among
 from posteriori.tables.memory import read_batch
 from tests.support import FIRST_SEED, GAUSSIAN, QDA, log_loss, mixed, same, table, with_gaps
 
@@ -128,7 +129,7 @@ def test_a_view_is_a_density_and_marginalises_exactly():
         batch = read_batch(np.column_stack(np.broadcast_arrays(first, second)), model.schema)
         return np.exp(block.unweighted.scorer(batch)(slice(None)))
 
-    for block in (each for each in model.blocks if each.continuous):
+    for block in continuous_among(model.blocks):
         same(trapezoid(densities(block, grid, np.nan), grid), 1, 0.01)
         same(
             trapezoid(densities(block, 1.5, grid), grid), densities(block, 1.5, np.nan)[:, 0], 0.002

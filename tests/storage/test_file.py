@@ -17,6 +17,7 @@ from posteriori import (
     MultinomialNB,
     load,
 )
+from posteriori.model.blocks.continuous import continuous_among
 from posteriori.storage import layout
 from posteriori.storage.file import FORMAT_VERSION
 from tests.support import GAUSSIAN, LDA, QDA, same, table
@@ -112,7 +113,7 @@ def leaked(rows, path):
     model, arrays = load(path).model_, load_file(path).values()
     width = rows.shape[1]
     lines = np.vstack([a.reshape(-1, width) for a in arrays if a.shape[-1:] == (width,)])
-    scales = [rows, *(each.scaled_rows(rows) for each in model.blocks if each.continuous)]
+    scales = [rows, *(each.scaled_rows(rows) for each in continuous_among(model.blocks))]
     residuals = [x - np.array([x[y == k].mean(axis=0) for k in range(3)])[y] for x in scales]
     return cdist(np.vstack([*scales, *residuals]), lines).min() < 1e-9
 

@@ -6,6 +6,7 @@ from posteriori.analysis.task import Task, labels_of
 from posteriori.kernels import bayes
 from posteriori.kernels.threads import spans
 from posteriori.model.blocks.base import Block
+from posteriori.model.blocks.continuous import continuous_among
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.joining import compact
 from posteriori.tables.numbers import Sparse
@@ -34,7 +35,7 @@ def leave_one_out(task: Task) -> Array:
 
 def _scores(block: Block, batch: Batch, n_classes: int) -> Array:
     out = np.full((n_classes, len(batch)), np.nan)
-    sparse = isinstance(batch.numeric, Sparse) and not block.continuous
+    sparse = isinstance(batch.numeric, Sparse) and not continuous_among([block])
     width = n_classes + (64 if sparse else batch.numeric.shape[1])
     with np.errstate(divide="ignore", invalid="ignore"):
         for span in spans(len(batch), _SPAN_CELLS // width + 1):

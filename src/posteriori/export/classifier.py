@@ -25,6 +25,7 @@ from posteriori.export.spans import Rows, Span, by_spans
 from posteriori.export.tails import normal_tail
 from posteriori.model.blocks.base import Block, listing
 from posteriori.model.blocks.categorical import CategoricalBlock
+from posteriori.model.blocks.continuous import continuous_among
 from posteriori.model.blocks.counts import BernoulliBlock, MultinomialBlock
 from posteriori.model.blocks.gaussian import GaussianBlock
 from posteriori.model.blocks.histograms import BinnedHistogramBlock
@@ -211,7 +212,7 @@ def _class_typicality(model: Model, rows: Rows) -> Value:
             return _merged_typicality(model, rows)
         case TunedModel():
             return _tuned_typicality(model, rows)
-    alone = [_p_values(rows, block) for block in model.density if block.continuous]
+    alone = [_p_values(rows, block) for block in continuous_among(model.density)]
     for block, null in model.simulated_nulls:
         alone.append(typicality.null_p_values(rows.span, _surprise(rows, block), null))
     alone = alone or [_p_values(rows, block) for block in model.density]

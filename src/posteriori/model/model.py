@@ -11,7 +11,7 @@ from posteriori.densities.gaussians import Gaussians
 from posteriori.densities.null import ClassNulls, joint_p_values
 from posteriori.kernels.threads import in_parallel, spans, thread_count
 from posteriori.model.blocks.base import Block, Scorer
-from posteriori.model.blocks.continuous import ContinuousBlock
+from posteriori.model.blocks.continuous import ContinuousBlock, continuous_among
 from posteriori.model.errors import explain_not_finite
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Specification
@@ -107,7 +107,7 @@ class Model:
     @property
     def continuous(self) -> ContinuousBlock | None:
         """The density of the numeric columns."""
-        return next(filter(None, (block.continuous for block in self.density)), None)
+        return next(iter(continuous_among(self.density)), None)
 
     @property
     def levels(self) -> dict[str, Array]:
@@ -167,7 +167,7 @@ class Model:
         """As a block's, over numbers and categories. A test with nothing to judge gives 1."""
         if not self.simulated_nulls and self.continuous:
             return self.continuous.class_typicality(batch, contenders)
-        tests = [block.class_typicality(batch) for block in self.density if block.continuous]
+        tests = [block.class_typicality(batch) for block in continuous_among(self.density)]
         for block, nulls in self.simulated_nulls:
             tests.append(partial(_p_values, nulls, block.surprise(batch)))
         tests = tests or [block.class_typicality(batch) for block in self.density]

@@ -9,7 +9,7 @@ from posteriori.densities.extent import UNHEARD_OF, Extent, HeldNumbers
 from posteriori.densities.null import ClassNulls, NullDistribution, joint_p_values
 from posteriori.kernels.compiler import as_rows
 from posteriori.model.blocks.base import Scorer, View, counted, listing
-from posteriori.model.blocks.continuous import ContinuousBlock
+from posteriori.model.blocks.continuous import ContinuousBlock, continuous_among
 from posteriori.model.fading import FadingModel
 from posteriori.model.model import Model
 from posteriori.model.record import TuningRecord
@@ -82,7 +82,7 @@ class TunedModel(FadingModel):
     @property
     def coarsest(self) -> ContinuousBlock | None:
         """The density of the numeric columns that depends least on tuning."""
-        densities = filter(None, (view.continuous for view in self.blocks))
+        densities = continuous_among(self.blocks)
         return next((each for each in densities if each.is_coarsest), self.continuous)
 
     def scaled(self, factor: float) -> Self:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from posteriori.densities.null import normal_tail
 from posteriori.model.state import State, Stored
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Kind, Schema
-
-if TYPE_CHECKING:
-    from posteriori.model.blocks.continuous import ContinuousBlock
 
 # From a span of a batch's rows to a new (classes, rows) array.
 Scorer = Callable[[slice], Array]
@@ -119,11 +116,6 @@ class Block(ABC):
     ) -> dict[str, Array]:
         """Random columns, by name, for rows of the given classes."""
         raise ValueError("A model of counts does not model a row's total, so it cannot draw rows.")
-
-    @property
-    def continuous(self) -> "ContinuousBlock | None":
-        """Itself, if it is a density over the numeric columns."""
-        return None
 
     def withholding(self, schema: Schema, position: int) -> Self:
         """Drawing nothing from a gap in this column, for rows whose cell there was hidden."""

@@ -1,6 +1,7 @@
 """What the blocks that hold moments of the numeric columns have in common."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, Self
@@ -48,10 +49,6 @@ class ContinuousBlock(Block):
     def class_shares(self) -> tuple[Array, Array]:
         """The class of each Gaussian, and its share of that class."""
         return np.arange(len(self.gaussians.means)), np.ones(len(self.gaussians.means))
-
-    @property
-    def continuous(self) -> Self:
-        return self
 
     @property
     def unweighted(self) -> Self:
@@ -105,6 +102,11 @@ class ContinuousBlock(Block):
             weights[:, 0] > 0
         ) * 2**40  # So many that no correction for few rows applies twice.
         return Moments(Structure.FULL, sizes, sizes, weights + 0 * means, means, scatter)
+
+
+def continuous_among(blocks: Iterable[Block]) -> list[ContinuousBlock]:
+    """Return the blocks that are densities of the numeric columns."""
+    return [block for block in blocks if isinstance(block, ContinuousBlock)]
 
 
 @cache
