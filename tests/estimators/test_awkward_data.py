@@ -110,6 +110,14 @@ def test_one_row_a_class_admits_how_little_is_known(random):
     assert (model.typicality(X[20:]) < 0.01).mean() < 0.02
 
 
+def test_the_only_categorical_column_is_empty(random):
+    y = np.arange(60) % 2
+    X = pd.DataFrame({"size": random.normal(size=60) + 6 * y, "colour": None})
+    model = BayesClassifier().fit(X, y)
+    assert model.score(X, y) > 0.95
+    same(model.predict_proba(X.assign(colour="red")), model.predict_proba(X))
+
+
 def test_a_table_of_counts():
     X, y, counts = np.array([[1], [0], [1], [0]]), np.array([1, 1, 0, 0]), [80, 20, 40, 360]
     weighted = BayesClassifier().fit(X, y, sample_weight=counts).predict_proba(X)

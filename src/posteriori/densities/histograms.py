@@ -68,6 +68,8 @@ def log_ratios(counts: Array, poolings: Array, axis: LevelAxis, units: Array) ->
     `poolings` are (candidates, classes, levels) sums of counts, in which a level's own count has
     weight 1. `units` are the (classes,) weights of one independent row.
     """
+    if not counts.size:  # Every column is empty, and so has no levels.
+        return np.zeros_like(counts)
     class_totals = axis.total(counts)
     inverse_total = reciprocal(class_totals.sum(axis=0))
     class_shares = class_totals * inverse_total
