@@ -54,6 +54,7 @@ def test_a_rare_flag(dtype, n_ones):
     assert np.mean(ratios, axis=0).max() < 1.2
 
 
+@pytest.mark.parametrize("seed", [FIRST_SEED, FIRST_SEED + 1])
 @pytest.mark.parametrize(("n_rows", "width"), [(12, 3), (30, 40), (60, 2000), (500, 20)])
 def test_pure_noise_is_not_clearly_worse_than_the_priors(n_rows, width, seed):
     random = np.random.default_rng([seed, 7])
