@@ -39,7 +39,7 @@ def run(rows, groups, weights, form, cuts=()):
 @every_form
 @every_layout
 def test_complete_rows(form, layout, random):
-    for n_rows, width in [*SHAPES, (400, 65), (2100, 3)]:  # Past a block; past a chunk.
+    for n_rows, width in [*SHAPES, (1000, 65), (2100, 3)]:  # Past a group's first block.
         rows, groups = random.normal(size=(n_rows, width)), random.integers(3, size=n_rows)
         for given, weights in both_weightings(random, n_rows):
             expected = plain_accumulate(rows, groups, weights, form)
@@ -69,6 +69,29 @@ def test_a_constant_has_no_scatter_and_an_offset_costs_no_digits(random):
     _, (*_, scatter) = run(rows + np.array([1e9, 0, 0.1]), groups, weights, form)
     assert not scatter[:, 2].any()
     close(scatter, plain_accumulate(rows, groups, weights, form)[3], 1e-6)
+
+
+@pytest.mark.parametrize("growth", [0.9, 1.0, 1.1])
+def test_a_far_first_row_costs_no_digits_however_the_weights_grow(growth, random):
+    rows, groups = random.normal(size=(900, 3)), np.zeros(900, np.int64)
+    rows[0] += 1e6
+    weights = growth ** np.arange(900.0)
+    weights[0] = 1e-14
+    _, (*_, scatter) = run(rows, groups, weights, FORMS["full"], cuts=[1, 2, 3])
+    expected = plain_accumulate(rows, groups, weights, FORMS["full"])[3]
+    close(scatter / expected.max(), expected / expected.max(), 1e-9)
+
+
+@every_form
+def test_a_gap_after_complete_blocks_is_skipped(form, random):
+    rows, groups = random.normal(size=(3000, 9)), random.integers(3, size=3000)
+    rows[1500, 8] = np.nan
+    complete, (*totals, scatter) = run(rows, groups, np.empty(0), form)
+    *expected, expected_scatter = plain_accumulate(rows, groups, np.ones(3000), form)
+    assert not complete
+    for pair in zip(totals, expected, strict=True):
+        close(*pair)
+    close(scatter[:, :8, :8], expected_scatter[:, :8, :8], 1e-10)
 
 
 def plain_floored_variances(counts, means, squares, unbiased, floor):

@@ -1,11 +1,18 @@
 """One pass from rows to each group's counts, means and centred scatter.
 
-Rows are sorted into groups a chunk at a time. Each block of a group is centred on its own mean
-and joined to the running totals by the pairwise update of Chan, Golub and LeVeque, so nothing
-cancels however far the data lie from zero, and a constant column has exactly no scatter.
+Rows are gathered into blocks, each of one group. A block joins its group's running totals by the
+pairwise update of Chan, Golub and LeVeque, so nothing cancels however far the data lie from zero,
+and a constant column has exactly no scatter. With weight n before, and m in a block whose mean is
+d away, the mean moves by d m / (n + m), and the scatter gains
 
-With weight n before and m in a block whose mean is d away, the mean moves by d m / (n + m), and the
-scatter gains the block's own plus d d' n m / (n + m).
+    (the block's scatter about its own mean) + d d' n m / (n + m).
+
+That takes two passes over the block, the first to find its mean. The same gain takes one pass as
+
+    (the block's scatter about the running mean) - t t' / (n + m),  where t = m d.
+
+If n is at least m, the subtraction removes at most half of the first term, so it loses at most one
+bit. Complete blocks then take one pass, and all others take two.
 """
 
 import math
@@ -29,7 +36,6 @@ from posteriori.kernels.lanes import (
     CELL_BYTES,
     LINE,
     NARROW,
-    add_up,
     every,
     load,
     prefetch,
@@ -42,208 +48,195 @@ from posteriori.kernels.lanes import (
 from posteriori.kernels.tiles import scratch
 
 ROUNDING = 2.0**-51  # The relative spread that rounding alone gives to equal values.
-_BLOCK = 128  # Rows: enough to spread the cost of an update, and few enough to stay in cache.
-# Up to here a row would leave most lanes idle, so the lanes run down the columns instead.
-_FEW_COLUMNS = 7
+_BLOCK_ROWS = 128  # Enough to spread the cost of an update, and few enough to stay in cache.
 
 
 @step
-def _chunk_length(n_rows: int, n_groups: int) -> int:
-    """Return how many rows to sort at a time: enough for about a full block of each group."""
-    return min(n_rows + 1, _BLOCK * max(n_groups, 16))
+def _next_block(
+    groups: Array, weights: Array, position: int, n_listed: Array, lists: Array
+) -> tuple[int, int]:
+    """List rows by group from `position` on, until a group's list is ready to be a block.
 
-
-@step
-def _fill(matrix: Array, first_column: int, value: float) -> None:
-    """matrix[:, first_column:] = value, which takes longer to compile when written so."""
-    for r in range(len(matrix)):
-        for j in range(first_column, matrix.shape[1]):
-            matrix[r, j] = value
-
-
-@step
-def _gather_weights(weights: Array, order: Array, first: int, count: int, out: Array) -> None:
-    """Copy a block's weights to out[0] and their square roots to out[1], if there are weights."""
-    if len(weights) > 0:
-        for r in range(count):
-            out[0, r] = weights[order[first + r]]
-            out[1, r] = math.sqrt(out[0, r])
-
-
-@step
-def _sort(groups: Array, weights: Array, start: int, stop: int, ends: Array, order: Array) -> None:
-    """List rows in `order` by group, leaving out weight 0. Group g ends at ends[g]."""
-    weighted = len(weights) > 0
-    for g in range(len(ends)):
-        ends[g] = 0
-    for i in range(unsigned(start), unsigned(stop)):
-        if not weighted or weights[i] > 0:
-            ends[unsigned(groups[i])] += 1
-    total = 0
-    for g in range(len(ends)):
-        size = ends[g]
-        ends[g] = total  # The group's start, which moves to its end as its rows are listed.
-        total += size
-    for i in range(unsigned(start), unsigned(stop)):
-        if not weighted or weights[i] > 0:
-            group = unsigned(groups[i])
-            order[unsigned(ends[group])] = i
-            ends[group] += 1
-
-
-@step
-def _gather(rows: Array, order: Array, first: int, count: int, ahead: int, tile: Array) -> None:
-    """Copy rows into the tile. Meanwhile fetch as many from `ahead` on, in the order of memory."""
-    width = rows.shape[1]
-    if rows.strides[1] == CELL_BYTES:
-        for r in range(count):
-            i = order[unsigned(first + r)]
-            for j in range(0, width, NARROW):
-                prefetch(rows, (ahead + r, j))
-                prefetch(rows, (ahead + r, j + LINE))
-                store(tile, (r, j), load(rows, (i, j), NARROW, width - j), NARROW)
-    else:
-        for j in range(width):
-            for r in range(count):
-                tile[r, j] = rows[order[unsigned(first + r)], j]
-
-
-@step
-def _centre(tile: Array, count: int, weights: Array, counts: Array, means: Array, g: int) -> bool:
-    """Update group g's counts and means, and leave rows whose products are the added scatter.
-
-    These are the block's weighted residuals, 0 where missing, and one for the move of the mean.
-    `weights` holds each row's weight, then its square root. Returns whether no cell is missing.
+    Returns the position to go on from, and that group, or -1 if there is none left. Rows of weight
+    0 are left out. Positions past the last row go through the groups, for their unfinished lists.
     """
-    width = means.shape[1]
+    n_rows = len(groups)
+    for i in range(unsigned(position), unsigned(n_rows)):
+        if len(weights) == 0 or weights[i] > 0:
+            g = unsigned(groups[i])
+            length = n_listed[g]
+            lists[g, unsigned(length)] = i
+            n_listed[g] = length + 1
+            if length + 1 == lists.shape[1]:
+                return np.intp(i) + 1, groups[i]
+    for unfinished in range(max(position - n_rows, 0), len(n_listed)):
+        if n_listed[unfinished] > 0:
+            return n_rows + unfinished + 1, unfinished
+    return position, -1
+
+
+@step
+def _gather_weights(weights: Array, members: Array, out: Array) -> float:
+    """Return a block's total weight. Write any weights to out[0], and their roots to out[1]."""
+    if len(weights) == 0:
+        return float(len(members))
+    total = 0.0
+    for r in range(len(members)):
+        out[0, r] = weights[members[r]]
+        out[1, r] = math.sqrt(out[0, r])
+        total += out[0, r]
+    return total
+
+
+@step
+def _gather_rows(rows: Array, members: Array, ahead: int, block: Array) -> None:
+    """Copy strided rows into the block. Meanwhile fetch as many rows from `ahead` on."""
+    for j in range(rows.shape[1]):
+        for r in range(0, len(members), LINE):
+            prefetch(rows, (ahead + r, j))
+        for r in range(len(members)):
+            block[r, j] = rows[members[r], j]
+
+
+@step
+def _is_level(counts: Array, g: int) -> bool:
+    """Return whether all columns of a group have the same count, as they do without gaps."""
+    level = True
+    for j in range(counts.shape[1]):
+        level &= counts[g, j] == counts[g, 0]
+    return level
+
+
+@step
+def _one_pass(
+    rows: Array,
+    members: Array,
+    weights: Array,
+    mean: Array,
+    ahead: int,
+    residuals: Array,
+    sums: Array,
+) -> bool:
+    """Take a block's residuals about the running mean. Returns whether all are finite.
+
+    `residuals` gets them times the roots of their weights, unless it has only one line. sums[0]
+    gets each column's weighted sum, and sums[1] its weighted sum of squares.
+    """
+    width = len(mean)
+    count = len(members)
+    check = spread(0.0, NARROW)
+    for j in range(0, width, NARROW):
+        centre = load(mean, (j,), NARROW, width - j)
+        total = squares = spread(0.0, NARROW)
+        for r in range(count):
+            for cell in range(0, NARROW, LINE):  # Later rows, in the order of memory.
+                prefetch(rows, (ahead, j * count + r * NARROW + cell))
+            residual = (load(rows, (members[r], j), NARROW, width - j) - centre) * weights[1, r]
+            total = total + residual * weights[1, r]
+            squares = squares + residual * residual
+            if len(residuals) > 1:
+                store(residuals, (r, j), residual, NARROW)
+        store(sums, (0, j), total, NARROW)
+        store(sums, (1, j), squares, NARROW)
+        check = check + squares * 0.0
+    return bool(every(check == 0.0))
+
+
+@step
+def _finish_one_pass(added: float, counts: Array, mean: Array, sums: Array) -> None:
+    """Add a complete block of this weight to a group's counts and mean.
+
+    sums[0] becomes t / sqrt(n + m), and sums[1] the gain of the scatter's diagonal.
+    """
+    count = counts[0] + added
+    share = 1.0 / count
+    root_share = math.sqrt(share)
+    for j in range(len(mean)):
+        move = sums[0, j] * share
+        counts[j] = count
+        mean[j] += move
+        sums[1, j] -= sums[0, j] * move
+        sums[0, j] *= root_share
+
+
+@step
+def _two_passes(
+    rows: Array,
+    members: Array,
+    weights: Array,
+    counts: Array,
+    mean: Array,
+    ahead: int,
+    residuals: Array,
+    sums: Array,
+) -> bool:
+    """Add any block to a group's counts and mean. Returns whether no cell is missing.
+
+    `residuals` is as in `_one_pass`, but about the block's own mean, and 0 where a cell is missing.
+    sums[0] gets d sqrt(n m / (n + m)), and sums[1] the gain of the scatter's diagonal.
+    """
+    width = len(mean)
+    count = len(members)
     for j in range(width):
-        if counts[g, j] == 0:  # Start from a cell, so that a constant column's mean is exact.
-            for r in range(count):
-                if not math.isnan(tile[r, j]):
-                    means[g, j] = tile[r, j]
+        if counts[j] == 0:  # Start from a cell, so that a constant column's mean is exact.
+            for i in members:
+                if not math.isnan(rows[i, j]):
+                    mean[j] = rows[i, j]
                     break
     present = spread(1.0, NARROW)
     for j in range(0, width, NARROW):
-        mean = load(means, (g, j), NARROW, width - j)
-        before = load(counts, (g, j), NARROW, width - j)
+        centre = load(mean, (j,), NARROW, width - j)
+        before = load(counts, (j,), NARROW, width - j)
         added = total = spread(0.0, NARROW)
         for r in range(count):
-            x = load(tile, (r, j), NARROW, NARROW)
+            for cell in range(0, NARROW, LINE):
+                prefetch(rows, (ahead, j * count + r * NARROW + cell))
+            x = load(rows, (members[r], j), NARROW, width - j)
             present = select(x == x, present, 0.0)
-            added = select(x == x, added + weights[0, r], added)
-            total = select(x == x, total + (x - mean) * weights[0, r], total)
+            added = added + select(x == x, weights[0, r], 0.0)
+            total = total + select(x == x, x - centre, 0.0) * weights[0, r]
         move = select(added > 0.0, total / added, 0.0)
-        for r in range(count):
-            x = load(tile, (r, j), NARROW, NARROW)
-            store(tile, (r, j), select(x == x, (x - mean - move) * weights[1, r], 0.0), NARROW)
         share = select(added > 0.0, added / (before + added), 0.0)
-        store(tile, (count, j), move * sqrt(before * share), NARROW)
-        store(means, (g, j), mean + move * share, width - j)
-        store(counts, (g, j), before + added, width - j)
+        between = move * sqrt(before * share)
+        squares = between * between
+        for r in range(count):
+            x = load(rows, (members[r], j), NARROW, width - j)
+            residual = select(x == x, (x - centre - move) * weights[1, r], 0.0)
+            squares = squares + residual * residual
+            if len(residuals) > 1:
+                store(residuals, (r, j), residual, NARROW)
+        store(sums, (0, j), between, NARROW)
+        store(sums, (1, j), squares, NARROW)
+        store(mean, (j,), centre + move * share, width - j)
+        store(counts, (j,), before + added, width - j)
     return bool(every(present == 1.0))
 
 
 @step
-def _add_squares(tile: Array, count: int, scatter: Array, g: int) -> None:
-    """Add each column's sum of squares to a diagonal scatter."""
-    width = scatter.shape[2]
-    for j in range(0, width, NARROW):
-        total = spread(0.0, NARROW)
-        for r in range(count):
-            x = load(tile, (r, j), NARROW, NARROW)
-            total = total + x * x
-        store(scatter, (g, 0, j), load(scatter, (g, 0, j), NARROW, width - j) + total, width - j)
+def _add_products(residuals: Array, count: int, sums: Array, sign: float, scatter: Array) -> None:
+    """Add R'R + sign * s s' to the lower triangle, for `count` residuals R and s = sums[0].
 
-
-@step
-def _add_products(tile: Array, count: int, scatter: Array, g: int) -> None:
-    """Add tile' tile to the lower triangle, four rows by one set of lanes at a time."""
-    width = scatter.shape[2]
+    Four rows of the scatter at once make each load of residuals serve four multiplications.
+    """
+    width = len(scatter)
     for j in range(0, width, NARROW):
+        signed = load(sums, (0, j), NARROW, NARROW) * sign
         for i in range(j, width, 4):
             for line in range(4):
                 for cell in range(0, NARROW + 1, LINE):
-                    prefetch(scatter, (g, i + line, j + cell))
+                    prefetch(scatter, (i + line, j + cell))
             p = q = s = t = spread(0.0, NARROW)
             for r in range(count):
-                x = load(tile, (r, j), NARROW, NARROW)
-                p = p + x * tile[r, unsigned(i)]
-                q = q + x * tile[r, unsigned(i + 1)]
-                s = s + x * tile[r, unsigned(i + 2)]
-                t = t + x * tile[r, unsigned(i + 3)]
-            sums = (p, q, s, t)
+                x = load(residuals, (r, j), NARROW, NARROW)
+                p = p + x * residuals[r, unsigned(i)]
+                q = q + x * residuals[r, unsigned(i + 1)]
+                s = s + x * residuals[r, unsigned(i + 2)]
+                t = t + x * residuals[r, unsigned(i + 3)]
+            products = (p, q, s, t)
             for line in range(min(4, width - i)):
-                at = (g, i + line, j)
-                store(scatter, at, load(scatter, at, NARROW, width - j) + sums[line], width - j)
-
-
-@step
-def _gather_columns(
-    rows: Array, order: Array, first: int, count: int, ahead: int, tile: Array
-) -> None:
-    """As `_gather`, with a line for each column."""
-    for j in range(rows.shape[1]):
-        for r in range(unsigned(count)):
-            tile[j, r] = rows[order[unsigned(first) + r], j]
-        rows_apart = LINE if rows.strides[0] == CELL_BYTES else rows.shape[1]
-        for r in range(j, count, rows_apart):
-            prefetch(rows, (ahead + r, j))
-
-
-@step
-def _centre_columns(
-    tile: Array, count: int, weights: Array, counts: Array, means: Array, g: int
-) -> bool:
-    """As `_centre`, for a tile with a line for each column."""
-    complete = True
-    for j in range(means.shape[1]):
-        mean = means[g, j]
-        before = counts[g, j]
-        if before == 0:
-            for r in range(count):
-                if not math.isnan(tile[j, r]):
-                    mean = tile[j, r]
-                    break
-        present = spread(1.0, NARROW)
-        added = total = spread(0.0, NARROW)
-        for r in range(0, count, NARROW):
-            x = load(tile, (j, r), NARROW, count - r)
-            weight = select(x == x, load(weights, (0, r), NARROW, count - r), 0.0)
-            present = select(x == x, present, 0.0)
-            added = added + weight
-            total = total + select(x == x, x - mean, 0.0) * weight
-        complete &= bool(every(present == 1.0))
-        gained = add_up(added)
-        move = share = 0.0
-        if gained:
-            move = add_up(total) / gained
-            share = gained / (before + gained)
-        for r in range(0, count, NARROW):
-            x = load(tile, (j, r), NARROW, NARROW)
-            root_weight = load(weights, (1, r), NARROW, count - r)
-            store(tile, (j, r), select(x == x, (x - mean - move) * root_weight, 0.0), NARROW)
-        tile[j, count] = move * math.sqrt(before * share)
-        means[g, j] = mean + move * share
-        counts[g, j] = before + gained
-    return complete
-
-
-@step
-def _add_column_products(tile: Array, count: int, scatter: Array, g: int) -> None:
-    """Add tile tile' to the scatter, or only its diagonal, for a tile with a line a column."""
-    diagonal = scatter.shape[1] == 1
-    for i in range(scatter.shape[2]):
-        for j in range(i if diagonal else 0, i + 1):
-            total = spread(0.0, NARROW)
-            for r in range(0, count, NARROW):
-                column_i = load(tile, (i, r), NARROW, count - r)
-                column_j = load(tile, (j, r), NARROW, count - r)
-                total = total + column_i * column_j
-            if diagonal:
-                scatter[g, 0, j] += add_up(total)
-            else:
-                scatter[g, i, j] += add_up(total)
-                scatter[g, j, i] = scatter[g, i, j]
+                at = (i + line, j)
+                gain = products[line] + signed * sums[0, unsigned(i + line)]
+                store(scatter, at, load(scatter, at, NARROW, width - j) + gain, width - j)
 
 
 @step
@@ -259,6 +252,7 @@ def _mirror(matrix: Array) -> None:
                 matrix[j, i] = matrix[i, j]
 
 
+@kernel
 def accumulate(
     rows: Rows,
     groups: Indices,
@@ -273,85 +267,71 @@ def accumulate(
     `scatter` is (groups, columns, columns), with 1 in the first place to pool the groups, or 1 in
     the second to keep only diagonals.
     """
-    chosen = accumulate_narrow if rows.shape[1] <= _FEW_COLUMNS else accumulate_wide
-    return chosen(rows, groups, weights, sizes, counts, means, scatter)
-
-
-@kernel
-def accumulate_narrow(
-    rows: Rows,
-    groups: Indices,
-    weights: Vector,
-    sizes: OutIndices,
-    counts: OutMatrix,
-    means: OutMatrix,
-    scatter: OutStack,
-) -> bool:
-    """`accumulate` for a few columns. The lanes run down each column."""
-    n_rows = len(rows)
-    n_groups = len(counts)
-    chunk = _chunk_length(n_rows, n_groups)
-    ends = np.empty(n_groups, np.int64)
-    order = np.empty(chunk, np.uintp)
-    tile = scratch(_FEW_COLUMNS, _BLOCK + NARROW)
-    block_weights = scratch(2, _BLOCK)
-    _fill(block_weights, 0, 1.0)
-    complete = True
-    for start in range(0, n_rows, chunk):
-        _sort(groups, weights, start, min(start + chunk, n_rows), ends, order)
-        for g in range(n_groups):
-            matrix = min(g, len(scatter) - 1)
-            for first in range(ends[g - 1] if g else 0, ends[g], _BLOCK):
-                count = min(_BLOCK, ends[g] - first)
-                sizes[g] += count
-                _gather_weights(weights, order, first, count, block_weights)
-                _gather_columns(rows, order, first, count, start + chunk + first, tile)
-                complete &= _centre_columns(tile, count, block_weights, counts, means, g)
-                _add_column_products(tile, count + 1, scatter, matrix)
-    return complete
-
-
-@kernel
-def accumulate_wide(
-    rows: Rows,
-    groups: Indices,
-    weights: Vector,
-    sizes: OutIndices,
-    counts: OutMatrix,
-    means: OutMatrix,
-    scatter: OutStack,
-) -> bool:
-    """`accumulate` for many columns. The lanes run along each row."""
     n_rows, width = rows.shape
     n_groups = len(counts)
     diagonal = scatter.shape[1] == 1
-    chunk = _chunk_length(n_rows, n_groups)
-    ends = np.empty(n_groups, np.int64)
-    order = np.empty(chunk, np.uintp)
-    # A diagonal reads its tile only once more, so a wide tile is kept within the fastest cache.
-    block = _BLOCK // 4 if diagonal and width >= 64 else _BLOCK
+    strided = rows.strides[1] != CELL_BYTES
+    # Diagonals are cheap to update, so wide rows go in shorter blocks, which stay in cache.
+    block_rows = _BLOCK_ROWS // 4 if diagonal and width >= 64 else _BLOCK_ROWS
+    block_rows = min(block_rows, n_rows + 1)
     padded_width = (width + NARROW - 1) // NARROW * NARROW
     if width > 32:
         padded_width += LINE  # A spare line keeps the rows from sharing the same cache sets.
-    tile = scratch(block + 1, padded_width)
-    _fill(tile, width, 0.0)
-    block_weights = scratch(2, block)
-    _fill(block_weights, 0, 1.0)
+
+    n_listed = np.empty(n_groups, np.int64)
+    for g in range(n_groups):
+        n_listed[g] = 0
+    lists = np.empty((n_groups + 1, block_rows), np.uintp)
+    in_order = lists[n_groups]
+    block_weights = scratch(2, block_rows)
+    for r in range(block_rows):
+        in_order[r] = r
+        block_weights[0, r] = block_weights[1, r] = 1.0
+    copied = scratch(block_rows if strided else 0, padded_width)
+    residuals = scratch(1 if diagonal else block_rows, padded_width)
+    sums = scratch(2, padded_width)
+
     complete = True
-    for start in range(0, n_rows, chunk):
-        _sort(groups, weights, start, min(start + chunk, n_rows), ends, order)
-        for g in range(n_groups):
-            matrix = min(g, len(scatter) - 1)
-            for first in range(ends[g - 1] if g else 0, ends[g], block):
-                count = min(block, ends[g] - first)
-                sizes[g] += count
-                _gather_weights(weights, order, first, count, block_weights)
-                _gather(rows, order, first, count, start + chunk + first, tile)
-                complete &= _centre(tile, count, block_weights, counts, means, g)
-                if diagonal:
-                    _add_squares(tile, count + 1, scatter, matrix)
-                else:
-                    _add_products(tile, count + 1, scatter, matrix)
+    position = 0
+    ahead = block_rows * n_groups  # The first row not yet asked of memory.
+    while True:
+        position, g = _next_block(groups, weights, position, n_listed, lists)
+        if g < 0:
+            break
+        count = n_listed[g]
+        n_listed[g] = 0
+        sizes[g] += count
+        members = lists[g, :count]
+        added = _gather_weights(weights, members, block_weights)
+        source = rows
+        source_ahead = ahead
+        if strided:
+            _gather_rows(rows, members, ahead, copied)
+            source = copied
+            source_ahead = 0
+            members = in_order[:count]
+        ahead += count
+
+        if (
+            width > 0
+            and counts[g, 0] >= added
+            and _is_level(counts, g)
+            and _one_pass(source, members, block_weights, means[g], source_ahead, residuals, sums)
+        ):
+            _finish_one_pass(added, counts[g], means[g], sums)
+            sign = -1.0
+        else:
+            complete &= _two_passes(
+                source, members, block_weights, counts[g], means[g], source_ahead, residuals, sums
+            )
+            sign = 1.0
+
+        matrix = scatter[min(g, len(scatter) - 1)]
+        if diagonal:
+            for j in range(width):
+                matrix[0, j] += sums[1, j]
+        else:
+            _add_products(residuals, count, sums, sign, matrix)
     if not diagonal:
         for g in range(len(scatter)):
             _mirror(scatter[g])
