@@ -156,6 +156,24 @@ def load(typing: Any, array: Any, index: Any, width: Any, count: Any) -> Any:
 
 
 @_intrinsic
+def load_column(typing: Any, matrix: Any, index: Any) -> Any:
+    """Return LINE lanes: the cells from matrix[index] on down its column, whatever the strides."""
+    lanes = Lanes(LINE)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        top = _address(context, builder, signature, values)
+        array = context.make_array(matrix)(context, builder, values[0])
+        stride = builder.extract_value(array.strides, 0)
+        column = ir.Constant(lanes.llvm, None)
+        for i in range(LINE):
+            pointer = cgutils.pointer_add(builder, top, builder.mul(stride, _I64(i)))
+            column = builder.insert_element(column, builder.load(pointer), _I32(i))
+        return column
+
+    return lanes(matrix, index), emit
+
+
+@_intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any, count: Any) -> Any:
     """Write the first `count` lanes from array[index] on."""
     whole = _is_whole(count, lanes.width)

@@ -12,6 +12,7 @@ from posteriori.kernels.lanes import (
     LINE,
     WIDE,
     load,
+    load_column,
     prefetch,
     spread,
     store,
@@ -65,10 +66,13 @@ def read_tile(rows: Array, start: int, count: int, tile: Array) -> None:
                 left = min(j, width - LINE)  # The last square overlaps its neighbour.
                 transpose(rows, (start + i, left), tile, (left, i))
         return
-    if count < WIDE:
+    if count == WIDE:
         for j in range(width):
-            store(tile, (j, 0), spread(0.0, WIDE), WIDE)
+            for i in range(0, WIDE, LINE):
+                store(tile, (j, i), load_column(rows, (start + i, j)), LINE)
+        return
     for j in range(width):
+        store(tile, (j, 0), spread(0.0, WIDE), WIDE)
         for i in range(count):
             tile[j, i] = rows[unsigned(start + i), j]
 
@@ -84,5 +88,9 @@ def write_tile(tile: Array, start: int, count: int, rows: Array) -> None:
                 transpose(tile, (left, i), rows, (start + i, left))
         return
     for j in range(width):
-        for i in range(count):
-            rows[unsigned(start + i), j] = tile[j, i]
+        if count == WIDE:  # A loop of a known length is unrolled.
+            for i in range(WIDE):
+                rows[unsigned(start + i), j] = tile[j, i]
+        else:
+            for i in range(count):
+                rows[unsigned(start + i), j] = tile[j, i]
