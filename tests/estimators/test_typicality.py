@@ -34,6 +34,15 @@ def test_it_is_hotellings_f(kind, unbiased, observed):
     same(model.typicality(rows), np.max(expected, axis=0))
 
 
+@pytest.mark.parametrize("model", [QDA(), QDA(shrinkage=0.3), LDA()], ids=repr)
+@pytest.mark.parametrize("sizes", [(2000, 2100, 2300), (3000, 300, 40), (12, 14, 30)])
+def test_it_is_the_largest_of_the_classes_where_they_overlap(model, sizes):
+    X, y = table(sizes, apart=0.1)
+    rows = with_gaps(X * np.geomspace(0.1, 8, len(X))[:, None])
+    model.fit(X, y)
+    np.testing.assert_array_equal(model.typicality(rows), model.class_typicality(rows).max(axis=1))
+
+
 MODELS = [
     *(kind() for kind in GAUSSIAN),
     QDA(shrinkage=0.1),

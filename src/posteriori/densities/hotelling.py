@@ -23,6 +23,9 @@ MOST_TYPICAL = np.nextafter(1.0, 0.0)
 # An approximate z-score is trusted to within this share of itself, or of 1. With few degrees of
 # freedom it is far worse in the tails than near the middle.
 _Z_ERROR = 0.5
+# Two classes' errors differ by a share of under this times z^2 (|1/a - 1/a'| + |1/b - 1/b'|), where
+# that is the lesser bound. A numerical search over shapes, and tails down to 1e-200, found 1.5.
+_Z_ERROR_GROWTH = 4.0
 
 
 @dataclass(frozen=True)
@@ -100,27 +103,32 @@ class Hotelling:
         from scipy.special import betainc, betaincc
 
         squared, _, dims = self.gaussians.distances(rows)
-        a, b, odds = np.broadcast_arrays(*self.shapes(dims), squared * self.weight)
-        # Paulson's normal approximation.
-        root = np.cbrt(odds * b / a)
-        z = ((1 - 1 / (9 * b)) * root - 1 + 1 / (9 * a)) / np.sqrt(root**2 / b + 1 / a)
-        wanted = _worth_the_tail(z, contenders)
-        a, b, odds = a[wanted], b[wanted], odds[wanted]
+        a, b = self.shapes(dims)
+        odds = squared * self.weight
+        wanted = _worth_the_tail(a, b, odds, contenders)
+        a, b, odds = (np.broadcast_to(each, squared.shape)[wanted] for each in (a, b, odds))
         tails = betainc(b, a, 1 / (1 + odds))
         lost = odds < 1e-6  # Adding 1 rounds most of these away. The other form is slower.
         tails[lost] = betaincc(a[lost], b[lost], odds[lost] / (1 + odds[lost]))
-        p_values = np.zeros(z.shape)
+        p_values = np.zeros(squared.shape)
         p_values[wanted] = tails.clip(max=MOST_TYPICAL)
         return np.where((dims > 0) & (self.freedom > 0), p_values, 1.0)
 
 
-def _worth_the_tail(z: Array, contenders: Array | None) -> Array:
-    """Return the mask of the (Gaussians, rows) approximate z-scores that may be a row's least."""
+def _worth_the_tail(a: Array, b: Array, odds: Array, contenders: Array | None) -> Array:
+    """Return the mask of the (Gaussians, rows) odds whose tail may be a row's largest."""
     if contenders is None:
-        return np.ones(z.shape, bool)
-    z = np.where(contenders[:, None], z, np.inf)
+        return np.ones(odds.shape, bool)
+    # Paulson's normal approximation to the F distribution, without its factor of 3.
+    root = np.cbrt(odds * (b / a))
+    z = ((1 - 1 / (9 * b)) * root - (1 - 1 / (9 * a))) / np.sqrt(root**2 / b + 1 / a)
+    z[~contenders] = np.inf
     least = z.min(axis=0)
-    return z <= least + _Z_ERROR * np.maximum(np.abs(least), 1)
+    size = np.maximum(np.abs(least), 1)
+    # Classes whose distributions are alike have errors that are alike, which keep their order.
+    unlikeness = np.ptp(1 / a, axis=0) + np.ptp(1 / b, axis=0)
+    error = np.minimum(_Z_ERROR_GROWTH * unlikeness * size**2, _Z_ERROR)
+    return z <= least + error * size
 
 
 def _concentration(freedom: Array, ridge: Array, mean: Array) -> Array:
