@@ -185,3 +185,21 @@ def test_the_advice_for_too_few_rows_is_safe_for_spectra():
     scores = [warned.score(X[100:], y[100:])]
     scores += [model.fit(X[:100], y[:100]).score(X[100:], y[100:]) for model in models[1:]]
     assert scores[1] < 0.7 < scores[0] < scores[2] + 0.01
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", [QDA, LDA])
+@pytest.mark.parametrize("share", [0.05, 0.9])
+def test_gaps_in_a_very_wide_table_are_marginalised(kind, share):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(30, 1500)), np.arange(30) % 2
+    model = kind().fit(X + y[:, None], y)
+    rows = np.where(random.random((2, 1500)) < share, np.nan, random.normal(size=(2, 1500)))
+    covariances = np.broadcast_to(model.covariance_, (2, 1500, 1500))
+    for row, joint in zip(rows, model.predict_joint_log_proba(rows), strict=True):
+        seen = ~np.isnan(row)
+        for mean, covariance, actual in zip(model.means_, covariances, joint, strict=True):
+            marginal, residual = covariance[np.ix_(seen, seen)], (row - mean)[seen]
+            squared = residual @ np.linalg.solve(marginal, residual)
+            log_det = np.linalg.slogdet(2 * np.pi * marginal).logabsdet
+            assert actual == pytest.approx(np.log(0.5) - (squared + log_det) / 2, rel=1e-9)

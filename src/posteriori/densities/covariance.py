@@ -16,12 +16,11 @@ from functools import cached_property
 
 import numpy as np
 
-from posteriori.kernels.cholesky import whiten
+from posteriori.kernels.cholesky import whitening
 from posteriori.kernels.compiler import Array
 from posteriori.kernels.distances import diagonal_distances, full_distances, linear_scores
 from posteriori.kernels.marginals import marginal_distances
 from posteriori.kernels.missing import impute
-from posteriori.kernels.threads import in_parallel, spans
 from posteriori.statistics.scatter import Dense, Diagonal, Scatter, Thin
 
 # Up to this size, rows with gaps are quicker on whole matrices than with a factor for each pattern.
@@ -52,6 +51,10 @@ def patterns(rows: Array) -> Iterator[tuple[Array, Array]]:
 @dataclass(frozen=True)
 class DiagonalCovariance:
     variances: Array  # (matrices, columns)
+
+    @property
+    def n_matrices(self) -> int:
+        return len(self.variances)
 
     @cached_property
     def whiteners(self) -> Array:
@@ -102,14 +105,14 @@ class FullCovariance:
     @staticmethod
     def of(matrices: Array) -> "FullCovariance":
         matrices = np.ascontiguousarray(matrices)
-        whiteners, inflations = np.empty_like(matrices), np.empty(len(matrices))
-        in_parallel(
-            lambda span: whiten(matrices[span], whiteners[span], inflations[span]),
-            spans(len(matrices), 2**22 // matrices.shape[1] ** 3 + 1),
-        )
+        whiteners, inflations = whitening(matrices)
         if not (inflation := inflations.max()) < np.inf:
             raise SingularError
         return FullCovariance(matrices, whiteners, inflation)
+
+    @property
+    def n_matrices(self) -> int:
+        return len(self.matrices)
 
     @property
     def variances(self) -> Array:
@@ -198,6 +201,10 @@ class LowRankCovariance:
         return FullCovariance.of(self.dense())
 
     @property
+    def n_matrices(self) -> int:
+        return len(self.factors)
+
+    @property
     def corrections(self) -> list[Array]:
         return self._woodbury[0]
 
@@ -238,16 +245,24 @@ class LowRankCovariance:
     def marginal_distances(self, rows: Array, means: Array) -> tuple[Array | None, Array]:
         if len(self.factors) * rows.shape[1] ** 2 <= _MOST_DENSE_CELLS:
             return self._as_full.marginal_distances(rows, means)
-        squared, log_dets = np.empty((2, len(means), len(rows)))
-        for members, columns in patterns(rows):
-            marginal, centres = self.select(columns), means.take(columns, axis=1)
-            part = marginal.distances(
-                rows[members].take(columns, axis=1), centres, 1.0, np.zeros(len(means))
-            )
-            if part is None:
-                return None, log_dets
-            squared[:, members], log_dets[:, members] = part, marginal.log_dets[:, None]
-        return squared, log_dets
+        squared, log_dets = self.base.marginal_distances(rows, means)
+        if squared is None:
+            return None, log_dets
+        groups = list(patterns(rows))
+        for index, factor in enumerate(self.factors):
+            if not len(factor):
+                continue
+            owners = slice(None) if self.n_matrices == 1 else slice(index, index + 1)
+            scales = self.base.whiteners[index]
+            white = factor * scales
+            whole_core = np.eye(len(white)) + white @ white.T
+            for members, observed in groups:
+                core = _observed_core(whole_core, white, observed)
+                residuals = np.nan_to_num(rows[members] - means[owners, None]) * scales
+                along = residuals @ white.T @ core.whiteners[0].T
+                squared[owners, members] -= (along**2).sum(axis=2)
+                log_dets[index, members] += core.log_dets[0]
+        return squared.clip(0), log_dets
 
     def solve(self, vectors: Array) -> Array:
         correction = self.corrections[0]
@@ -262,6 +277,16 @@ class LowRankCovariance:
         factor = self.factors[index]
         shared = random.standard_normal((n, len(factor))) @ factor
         return self.base.draw(index, n, random) + shared
+
+
+def _observed_core(whole_core: Array, white: Array, observed: Array) -> FullCovariance:
+    """Return I + W W' over the observed columns of W, given that over all of its columns."""
+    if 2 * len(observed) < white.shape[1]:
+        seen = white[:, observed]
+        return FullCovariance.of((np.eye(len(white)) + seen @ seen.T)[None])
+    # The missing columns are the fewer, so it is quicker to subtract them.
+    unseen = white[:, np.delete(np.arange(white.shape[1]), observed)]
+    return FullCovariance.of((whole_core - unseen @ unseen.T)[None])
 
 
 Covariance = DiagonalCovariance | FullCovariance | LowRankCovariance

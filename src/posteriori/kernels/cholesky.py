@@ -1,10 +1,52 @@
-"""Whitening matrices, many at a time and without BLAS, whose threads would compete with ours."""
+"""Whitening matrices, many at a time.
+
+Only very wide ones go to LAPACK, whose threads would compete with ours.
+"""
 
 import math
 
+import numpy as np
+
 from posteriori.kernels.compiler import Array, OutStack, OutVector, Stack, kernel, step, unsigned
 from posteriori.kernels.lanes import LINE, WIDE, add_up, load, spread, store
+from posteriori.kernels.threads import in_parallel, spans
 from posteriori.kernels.tiles import scratch
+
+# On a wider matrix the kernel's work outgrows the cache: at 2,048 it has a fifth of its speed.
+_MAX_KERNEL_WIDTH = 1024
+_MIN_THREAD_PRODUCTS = 2**22  # Fewer multiplications do not repay handing them to a thread.
+
+
+def whitening(matrices: Array) -> tuple[Array, Array]:
+    """Return the whiteners and inflations of contiguous matrices, as `whiten` defines them."""
+    n_matrices, width, _ = matrices.shape
+    whiteners = np.empty_like(matrices)
+    inflations = np.empty(n_matrices)
+    if width > _MAX_KERNEL_WIDTH:
+        _whiten_by_lapack(matrices, whiteners, inflations)
+    elif n_matrices * width**3 <= _MIN_THREAD_PRODUCTS:
+        whiten(matrices, whiteners, inflations)
+    else:
+        in_parallel(
+            lambda span: whiten(matrices[span], whiteners[span], inflations[span]),
+            spans(n_matrices, _MIN_THREAD_PRODUCTS // width**3 + 1),
+        )
+    return whiteners, inflations
+
+
+def _whiten_by_lapack(matrices: Array, whiteners: Array, inflations: Array) -> None:
+    """Do what `whiten` does, by LAPACK's blocked algorithms."""
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    for g, matrix in enumerate(matrices):
+        # LAPACK works by columns, so its upper triangles are our lower ones.
+        root, failed = dpotrf(matrix.T)
+        if failed:
+            inflations[g] = np.inf
+            continue
+        inverse, _ = dtrtri(root, overwrite_c=True)
+        whiteners[g] = inverse.T
+        inflations[g] = np.einsum("ij,ij->j", whiteners[g], whiteners[g]) @ matrix.diagonal()
 
 
 @step

@@ -84,6 +84,26 @@ def _solve(factor: Array, n_gaps: int, vector: Array) -> None:
 
 
 @step
+def _invert(factor: Array, n_gaps: int, inverse: Array) -> None:
+    """Write inv(P[M, M]). This is `_solve` on the columns of I, with one column in each lane."""
+    for first in range(0, n_gaps, NARROW):
+        for a in range(n_gaps):
+            store(inverse, (a, first), spread(0.0, NARROW), NARROW)
+        for a in range(first, min(first + NARROW, n_gaps)):
+            inverse[a, a] = 1.0
+        for a in range(first, n_gaps):  # These columns are 0 above `first`.
+            value = load(inverse, (a, first), NARROW, NARROW)
+            for b in range(first, a):
+                value = value - load(inverse, (b, first), NARROW, NARROW) * factor[b, a]
+            store(inverse, (a, first), value * factor[a, a], NARROW)
+        for a in range(n_gaps - 1, 0, -1):
+            solved = load(inverse, (a, first), NARROW, NARROW)
+            for b in range(a):
+                value = load(inverse, (b, first), NARROW, NARROW) - solved * factor[a, b]
+                store(inverse, (b, first), value, NARROW)
+
+
+@step
 def _fill(
     row: Array, mean: Array, precision: Array, gaps: Array, n_gaps: int, work: Array, filled: Array
 ) -> None:
@@ -152,16 +172,14 @@ def expect(
     n_rows, width = rows.shape
     gaps = np.empty(width, np.uintp)
     work = np.empty((width + 1, width))
-    vector = work[width]
+    inverse = np.empty((width, width + NARROW))
     for i in range(n_rows):
         g = min(groups[i], len(precisions) - 1)
         n_gaps = find_gaps(rows[i], gaps)
         _factor(precisions[g], gaps, n_gaps, work)
         _fill(rows[i], means[groups[i]], precisions[g], gaps, n_gaps, work, filled[i])
         weight = weights[i] if len(weights) else 1.0
-        for a in range(n_gaps):  # Solve for column a of inv(P[M, M]).
+        _invert(work, n_gaps, inverse)
+        for a in range(n_gaps):
             for b in range(n_gaps):
-                vector[b] = 1.0 if a == b else 0.0
-            _solve(work, n_gaps, vector)
-            for b in range(n_gaps):
-                conditional[g, gaps[a], gaps[b]] += vector[b] * weight
+                conditional[g, gaps[a], gaps[b]] += inverse[a, b] * weight

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from posteriori.kernels.cholesky import whitening
 from posteriori.kernels.compiler import UNWEIGHTED, Array, as_rows
 from posteriori.kernels.missing import expect
 from posteriori.kernels.threads import spans
@@ -45,7 +46,10 @@ class EMParameters:
         unit_free = correlations(covariances).dense() * (1 - shrinkage)
         unit_free[:, range(width), range(width)] = 1 + RANK_TOLERANCE / 10
         scales = np.where(variances > 0, np.sqrt(reciprocal(variances)), 1.0)
-        whiteners = np.linalg.inv(np.linalg.cholesky(unit_free)) * scales[:, None, :]
+        whiteners, inflations = whitening(np.ascontiguousarray(unit_free))
+        if not np.isfinite(inflations).all():
+            raise np.linalg.LinAlgError("A correlation matrix is not positive definite.")
+        whiteners *= scales[:, None, :]
         precisions = whiteners.transpose(0, 2, 1) @ whiteners
         return EMParameters(
             moments.structure, moments.means, precisions, variances > 0, moments.counts > 0

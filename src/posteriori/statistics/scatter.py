@@ -241,8 +241,9 @@ class Thin:
         return self.factors[index] @ self.factors[index].T
 
     def principal_axes(self, index: int) -> tuple[Array, Array]:
-        _, spreads, directions = np.linalg.svd(self.factors[index], full_matrices=False)
-        return spreads**2, directions
+        # F F' = U S^2 U' gives the directions as inv(S) U' F, several times as fast as an SVD.
+        variances, mixes = np.linalg.eigh(self.gram(index))
+        return variances, (mixes * np.sqrt(reciprocal(variances))).T @ self.factors[index]
 
 
 Scatter = Diagonal | Dense | Thin
