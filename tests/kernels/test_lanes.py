@@ -21,8 +21,6 @@ KERNELS = {
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_kernel_is_compared_with_a_plain_reference(name):
     source = KERNELS[name].read_text()
-    # A kernel in two forms is tested through the function that chooses one, at widths for both.
-    name = name.removesuffix("_narrow").removesuffix("_wide")
     assert f"def plain_{name}(" in source
     for used in (name, f"plain_{name}"):  # Beyond the import, and the definition.
         assert len(re.findall(rf"\b{used}\b", source)) > 1

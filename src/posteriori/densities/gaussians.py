@@ -47,7 +47,7 @@ class Gaussians:
 
     @property
     def shared(self) -> bool:
-        return len(self.covariance.log_dets) < len(self.means)
+        return self.covariance.n_matrices < len(self.means)
 
     @property
     def narrowed(self) -> "Gaussians":
@@ -70,9 +70,13 @@ class Gaussians:
         slopes = self.covariance.solve(self.means - origin)
         return Linear(origin, slopes[None], -0.5 * (slopes * (self.means - origin)).sum(axis=1))
 
-    @cached_property
+    @property
     def is_linear(self) -> bool:
-        return self.shared and bool(self.linear.intercepts.min() > -_LINEAR_UP_TO)
+        return self.shared and self._has_small_intercepts
+
+    @cached_property
+    def _has_small_intercepts(self) -> bool:
+        return bool(self.linear.intercepts.min() > -_LINEAR_UP_TO)
 
     @cached_property
     def effort(self) -> int:

@@ -560,7 +560,9 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         with self._lock:
             is_usual = classes is None and sample_weight is None and groups is None
             if self._learner and is_usual and (learner := self._with_row(self._learner, X, y)):
-                return self._adopt(self._caught_up(learner) if is_overdue(learner) else learner)
+                if learner.waiting and is_overdue(learner):
+                    learner = self._caught_up(learner)
+                return self._adopt(learner)
             before = self._learner and self._caught_up(self._learner)
             specification, rule = self._specification(), DecisionRule.of(self.priors, self.costs)
             declared = None if classes is None else encode_labels(classes)
@@ -693,7 +695,7 @@ def read_only(array: Array) -> Array:
 
 
 def _labels(model: Model, batch: Batch | Array) -> Array:
-    return model.classes[prediction.decisions(model, batch)]
+    return model.classes.take(prediction.decisions(model, batch))
 
 
 def _joint(model: Model, batch: Batch) -> Array:

@@ -77,8 +77,11 @@ class Model:
     @cached_property
     def log_priors(self) -> Array:
         flat = self.rule.priors is None and not self.specification.learns_priors
+        shares = (self.weights > 0) * 1.0 if flat else self.priors
+        if np.count_nonzero(shares) == len(shares):  # Silencing NumPy takes longer than the log.
+            return np.log(shares)
         with np.errstate(divide="ignore"):
-            return np.log((self.weights > 0) * 1.0 if flat else self.priors)
+            return np.log(shares)
 
     @cached_property
     def costs(self) -> Array | None:
@@ -107,7 +110,8 @@ class Model:
     @property
     def continuous(self) -> ContinuousBlock | None:
         """The density of the numeric columns."""
-        return next(iter(continuous_among(self.density)), None)
+        blocks = continuous_among(self.density)
+        return blocks[0] if blocks else None
 
     @property
     def levels(self) -> dict[str, Array]:

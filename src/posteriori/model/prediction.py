@@ -16,6 +16,7 @@ from posteriori.tables.memory import read_batch
 from posteriori.tables.schema import Schema
 
 _FLOAT64 = np.dtype(np.float64)
+_PLAIN_NUMBERS = frozenset({float, int})
 
 
 def as_numbers(schema: Schema, X: Any) -> Array | None:
@@ -24,8 +25,10 @@ def as_numbers(schema: Schema, X: Any) -> Array | None:
     if schema.missing_values or schema.grades:  # Reading a batch gives their gaps and ranks.
         return None
     if type(X) is dict and schema.named and len(X) == len(names):
-        cells = list(map(X.get, names))
-        return np.array([cells], _FLOAT64) if set(map(type, cells)) <= {float, int} else None
+        cells = X.values() if tuple(X) == names else list(map(X.get, names))
+        if not _PLAIN_NUMBERS.issuperset(map(type, cells)):
+            return None
+        return np.fromiter(cells, _FLOAT64, len(names))[None]
     is_plain = type(X) is np.ndarray and X.dtype == _FLOAT64 and X.flags.aligned
     return X if is_plain and X.shape[1:] == (len(names),) and not schema.named else None
 
@@ -59,7 +62,7 @@ def log_likelihoods(model: Model, batch: Batch) -> Array:
 def decisions(model: Model, batch: Batch | Array) -> Array:
     """(rows,): the position of the class with the least expected cost."""
     out = np.empty(len(batch), np.int64)
-    if model.costs is None:
+    if model.rule.costs is None:
         return _apply_rule(model, batch, bayes.most_probable, out)
 
     def cheapest(scores: Array, log_priors: Array, chosen: Array) -> None:

@@ -1,5 +1,6 @@
 """Counts, means and centred scatter of groups of rows."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -147,7 +148,10 @@ class Moments:
 
     @cached_property
     def has_gaps(self) -> bool:
-        return bool((self.complete < self.sizes).any() or (self.counts != self.counts[:, :1]).any())
+        # On small arrays, counting is several times as quick as `any`.
+        if np.count_nonzero(self.complete < self.sizes):
+            return True
+        return bool(np.count_nonzero(self.counts != self.counts[:, :1]))
 
     @property
     def weights(self) -> Array:
@@ -183,6 +187,8 @@ class Moments:
         return replace(fewer, scatter=fewer.scatter.scaled(np.sqrt(shares)[None]))
 
     def select(self, columns: Array) -> "Moments":
+        if np.array_equal(columns, np.arange(self.means.shape[1])):
+            return self
         counts, means = self.counts.take(columns, axis=1), self.means.take(columns, axis=1)
         return replace(self, counts=counts, means=means, scatter=self.scatter.select(columns))
 
@@ -254,7 +260,7 @@ def measure(
             gaps += _count_gaps(block, groups[span], weight, absent)
     scatter: Scatter = Diagonal(values[:, 0]) if diagonal else Dense(values)
     # One huge value has no scatter yet, but will once it is added to others.
-    if not np.isfinite(scatter.diagonals().sum() + 4 * float(np.vdot(means, means))):
+    if not math.isfinite(scatter.diagonals().sum() + 4 * float(np.vdot(means, means))):
         raise NotFiniteError
     if thin:
         residuals = np.nan_to_num(as_rows(rows[:]) - means[groups], copy=False, posinf=0, neginf=0)

@@ -83,10 +83,7 @@ class GaussianBlock(ContinuousBlock):
 
     @cached_property
     def _derived(self) -> Derived:
-        weights, sizes, complete = self.moments.weights, self.moments.sizes, self.moments.complete
-        # Gaps alone can leave several rows with a weight of 0 or 1.
-        light = (weights > 0) & np.where(weights == 1, complete > 1, (weights < 1) & (sizes > 1))
-        if self.smoothing.unbiased and light.any():
+        if self.smoothing.unbiased and _has_light_class(self.moments):
             raise ValueError(
                 "unbiased=True divides by a class's total weight less 1, so weights must count "
                 "rows. Scale them up to a mean of 1, or use maximum likelihood."
@@ -271,14 +268,17 @@ class GaussianBlock(ContinuousBlock):
 
     def _scarce(self) -> Array:
         """The unregularised covariances that stretch a new row's distance twofold or more."""
-        width, freedom = len(self.gaussians.columns), (self.moments.rows - 1).clip(0)
+        if not self.smoothing.is_exact or self.moments.structure is Structure.DIAGONAL:
+            return np.empty(0, np.int64)
+        width = len(self.gaussians.columns)
+        if width <= 4:  # So few make a worked example rather than a model that will be trusted.
+            return np.empty(0, np.int64)
+        freedom = np.maximum(self.moments.rows - 1, 0)
         if self.moments.structure is Structure.SHARED:
             freedom = freedom.sum(keepdims=True)
-        at_risk = self.smoothing.is_exact and self.moments.structure is not Structure.DIAGONAL
-        # So few columns make a worked example rather than a model that will be trusted.
-        scarce = (freedom > 0) & (freedom < 2 * width) & (at_risk and width > 4)
+        scarce = (freedom > 0) & (freedom < 2 * width)
         scarce[self.repairs.borrowed] = False
-        return np.flatnonzero(scarce)
+        return scarce.nonzero()[0]
 
     def state(self) -> Stored:
         smoothing = self.smoothing
@@ -298,6 +298,14 @@ class GaussianBlock(ContinuousBlock):
             amounts |= {name: state.number(name) for name in ("reg_param", "var_smoothing")}
         smoothing = Smoothing(shrinkage, unbiased=state.value("unbiased", bool), **amounts)
         return cls(smoothing, restore_moments(state, "classes"))
+
+
+def _has_light_class(moments: Moments) -> bool:
+    """Return whether several rows of some class weigh 1 or less in all."""
+    weights = moments.weights
+    # Gaps alone can leave several rows with a weight of 0 or 1.
+    light = np.where(weights == 1, moments.complete > 1, (weights < 1) & (moments.sizes > 1))
+    return bool((light & (weights > 0)).any())
 
 
 def _cells(numbers: Any, columns: Array) -> Array:
