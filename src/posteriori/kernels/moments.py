@@ -16,6 +16,7 @@ bit. Complete blocks then take one pass, and all others take two.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ _BLOCK_ROWS = 128  # Enough to spread the cost of an update, and few enough to s
 @step
 def _next_block(
     groups: Array, weights: Array, position: int, n_listed: Array, lists: Array
-) -> tuple[int, int]:
+) -> tuple[Any, Any]:
     """List rows by group from `position` on, until a group's list is ready to be a block.
 
     Returns the position to go on from, and that group, or -1 if there is none left. Rows of weight
