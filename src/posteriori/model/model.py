@@ -110,8 +110,8 @@ class Model:
     @property
     def continuous(self) -> ContinuousBlock | None:
         """The density of the numeric columns."""
-        blocks = continuous_among(self.density)
-        return blocks[0] if blocks else None
+        found = continuous_among(self.density)
+        return found[0] if found else None
 
     @property
     def levels(self) -> dict[str, Array]:
