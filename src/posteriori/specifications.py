@@ -7,10 +7,11 @@ import numpy as np
 
 from posteriori.densities.textbook import Smoothing
 from posteriori.model.blocks.base import Block
+from posteriori.model.blocks.bernoulli import BernoulliBlock
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.coded import CodedBlock
-from posteriori.model.blocks.counts import BernoulliBlock, MultinomialBlock
 from posteriori.model.blocks.gaussian import GaussianBlock
+from posteriori.model.blocks.multinomial import MultinomialBlock
 from posteriori.model.blocks.text import TextBlock
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import HUGE, NUMBER, WHOLE, Search, Specification, parameter

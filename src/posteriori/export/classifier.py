@@ -24,12 +24,13 @@ from posteriori.export.interface import (
 from posteriori.export.spans import Rows, Span, by_spans
 from posteriori.export.tails import normal_tail
 from posteriori.model.blocks.base import Block, listing
+from posteriori.model.blocks.bernoulli import BernoulliBlock
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.continuous import continuous_among
-from posteriori.model.blocks.counts import BernoulliBlock, MultinomialBlock
 from posteriori.model.blocks.gaussian import GaussianBlock
 from posteriori.model.blocks.histograms import BinnedHistogramBlock
 from posteriori.model.blocks.mixture import MixtureBlock
+from posteriori.model.blocks.multinomial import MultinomialBlock
 from posteriori.model.blocks.projection import ProjectionBlock
 from posteriori.model.blocks.trees import TreesBlock
 from posteriori.model.fading import FadingModel

@@ -6,9 +6,10 @@ from posteriori.densities.discrete import at_positions
 from posteriori.export.graph import Value
 from posteriori.export.spans import Rows, Span
 from posteriori.export.trees import bins_of
+from posteriori.model.blocks.bernoulli import BernoulliBlock
 from posteriori.model.blocks.categorical import CategoricalBlock
-from posteriori.model.blocks.counts import BernoulliBlock, MultinomialBlock
 from posteriori.model.blocks.histograms import BinnedHistogramBlock
+from posteriori.model.blocks.multinomial import MultinomialBlock
 from posteriori.tables.batch import Array
 from posteriori.tables.levels import locate
 

@@ -1,9 +1,8 @@
 """The categorical columns, independent given the class."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import starmap
 from operator import is_
 from typing import Any, Self, cast
 
@@ -26,25 +25,35 @@ from posteriori.tables.batch import Array, Batch, Categories
 from posteriori.tables.levels import locate
 from posteriori.tables.schema import Kind, Schema
 
+_LEAST_PSEUDO_COUNT = 1e-300  # Keeps the surprise of an unseen level finite without smoothing.
+
 
 @dataclass(frozen=True)
 class CategoricalBlock(View):
-    """Two terms: the columns' log-likelihoods times their `factors`, and those whose factor is 0.
+    """Each class's share of each level, in each categorical column.
 
-    Textbook smoothing adds `alpha` to every count. Tuned smoothing shares that out as the levels
-    occur overall, and gives each level `pseudo_rows` more, shared out as the classes occur. So a
-    rare class looks like the others, and a rare level says little.
+    As a view it has two terms. The first adds up the columns' log-likelihoods, each times its
+    factor. The second adds up those of the columns whose factor is 0.
+
+    Textbook smoothing, which has no `pseudo_rows`, adds `alpha` to every count. Tuned smoothing
+    shares the same total out as the levels occur overall, so that a rare class looks like the
+    others. It also gives each level `pseudo_rows` more, shared out as the classes occur, so that a
+    rare level says little.
     """
 
-    tag, kinds, statistics = "categorical", (Kind.CATEGORICAL,), ("columns",)
-    factors: Array
+    tag = "categorical"
+    kinds = (Kind.CATEGORICAL,)
+    statistics = ("columns",)
+
+    factors: Array  # (columns,)
     alpha: float
     pseudo_rows: float | None = None
     columns: tuple[Frequencies, ...] = ()
 
     def summarise(self, batch: Batch, labels: Array, n_classes: int) -> Self:
         codes, levels = batch.categorical
-        counts = count_categories(codes, list(map(len, levels)), labels, batch.weights, n_classes)
+        n_levels = [len(each) for each in levels]
+        counts = count_categories(codes, n_levels, labels, batch.weights, n_classes)
         return replace(self, columns=tuple(map(Frequencies.of, levels, counts)))
 
     def placed(self, index: Array, n_classes: int) -> Self:
@@ -69,7 +78,8 @@ class CategoricalBlock(View):
         return replace(self, alpha=self.alpha * unit, pseudo_rows=(self.pseudo_rows or 0) * unit)
 
     def pooled_with(self, others: Sequence[View], share: float) -> Self:
-        return self + cast(Self, next(view for view in others if view.kinds == self.kinds))
+        counterpart = next(view for view in others if view.kinds == self.kinds)
+        return self + cast(Self, counterpart)
 
     @property
     def levels(self) -> list[Array]:
@@ -77,46 +87,54 @@ class CategoricalBlock(View):
 
     @cached_property
     def axis(self) -> LevelAxis:
-        """Of the tables below, which are (classes, the levels of all columns)."""
-        return LevelAxis(list(map(len, self.levels)))
+        """The levels of all columns, side by side. The tables below are (classes, these levels)."""
+        return LevelAxis([len(levels) for levels in self.levels])
 
     @cached_property
     def _counts(self) -> Array:
         return np.concatenate([column.counts for column in self.columns], axis=1)
 
     @cached_property
-    def _logs(self) -> Array:
-        counts, axis = self._counts, self.axis
+    def _log_shares(self) -> Array:
+        """The smoothed log P(level | class)."""
+        counts = self._counts
+        axis = self.axis
         if self.pseudo_rows is None:
             return log_shares(counts, self.alpha, axis.total)
-        by_class = axis.total(counts)
-        by_level = self.alpha * axis.sizes[axis.columns] * counts.sum(axis=0)
-        pseudo_counts = (by_level + self.pseudo_rows * by_class) * reciprocal(by_class.sum(axis=0))
+        # In a column of L levels and n rows, where a level has n_l rows and a class has n_k, the
+        # pseudo-count is alpha L n_l / n + pseudo_rows n_k / n.
+        n_levels = axis.sizes[axis.columns]
+        level_totals = counts.sum(axis=0)
+        class_totals = axis.total(counts)
+        pseudo_counts = self.alpha * n_levels * level_totals + self.pseudo_rows * class_totals
+        pseudo_counts *= reciprocal(class_totals.sum(axis=0))
         return log_shares(counts, pseudo_counts, axis.total)
 
     @property
     def log_probabilities(self) -> list[Array]:
-        """For each column, (classes, levels)."""
-        return self.axis.split(self._logs)
-
-    def _column_weights(self, weights: Array) -> Array:
-        return weights[0] * self.factors + weights[1] * (self.factors == 0)
+        """For each column, (classes, levels) log P(level | class)."""
+        return self.axis.split(self._log_shares)
 
     @property
     def _evidence(self) -> Array:
-        """(classes, levels): each level's log-likelihood, as it counts toward the posteriors."""
-        return self._logs
+        """Each level's log-likelihood, as it counts toward the posteriors before any weighting."""
+        return self._log_shares
 
     def _cells(self, batch: Batch) -> Categories:
+        """Return the batch's cells of the block's columns."""
         return batch.categorical
 
-    def _weighted(self, weights: Array) -> Array:
+    def _column_weights(self, weights: Array) -> Array:
+        """Return the weight that each column has under these weights of the two terms."""
+        return np.where(self.factors == 0, weights[1], weights[0] * self.factors)
+
+    def _weighted_evidence(self, weights: Array) -> Array:
         return self._evidence * self._column_weights(weights)[self.axis.columns]
 
     @cached_property
     def log_likelihoods(self) -> Array:
         """What each level adds to each class's score."""
-        return self._weighted(self.weights)
+        return self._weighted_evidence(self.weights)
 
     @cached_property
     def score_codes(self) -> LevelScorer:
@@ -125,94 +143,101 @@ class CategoricalBlock(View):
 
     def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
         codes, levels = batch.categorical
+        # A batch that was read for this model has the block's own levels, and needs no look-up.
         if all(map(is_, levels, self.levels)):
             return lambda span: self.score_codes(codes[span])
-        return self._summing(batch)(self.log_likelihoods, 0.0)
+        return self._look_up(batch).sums(self.log_likelihoods)
 
     def terms(self, batch: Batch) -> Iterator[Array]:
-        sums = self._summing(batch)
-        return (sums(self._weighted(weights), 0.0)(slice(0, len(batch))) for weights in np.eye(2))
+        look_up = self._look_up(batch)
+        for only_one in np.eye(len(self.weights)):
+            score = look_up.sums(self._weighted_evidence(only_one))
+            yield score(slice(0, len(batch)))
+
+    def _look_up(self, batch: Batch) -> "_LookUp":
+        return _LookUp(self._cells(batch), self.levels, self.axis)
 
     def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
-        codes, levels = self._cells(batch)
+        codes, batch_levels = self._cells(batch)
         ratios = np.empty(codes.shape)
         tables = self.axis.split(self.log_likelihoods)
-        for j, (ours, table) in enumerate(zip(self.levels, tables, strict=True)):
-            # The last position, of zeros, is the one that a missing cell's -1 picks.
-            table = at_positions(table, np.append(locate(ours, levels[j]), -1))
-            ratios[:, j] = difference(table[first, codes[:, j]], table[second, codes[:, j]])
+        for j, (levels, table) in enumerate(zip(self.levels, tables, strict=True)):
+            positions = locate(levels, batch_levels[j])
+            # The extra position gives zeros, which a missing cell's code of -1 picks.
+            aligned = at_positions(table, np.append(positions, -1))
+            ratios[:, j] = difference(aligned[first, codes[:, j]], aligned[second, codes[:, j]])
         return ratios
 
     def leave_one_out(self, batch: Batch, labels: Array) -> Array | None:
         if self.pseudo_rows is not None:
             return None
-        codes, levels = batch.categorical
-        scores = np.zeros((len(self.columns[0].counts), len(batch)))
+        codes, batch_levels = batch.categorical
+        scores = np.zeros((self._n_classes, len(batch)))
         for j, column in enumerate(self.columns):
-            owners = np.flatnonzero(codes[:, j] >= 0)
-            found = locate(column.levels, levels[j])[codes[owners, j]]
-            scores += column.leave_one_out(self.alpha, labels, owners, found, np.ones(len(owners)))
+            rows = np.flatnonzero(codes[:, j] >= 0)
+            positions = locate(column.levels, batch_levels[j])[codes[rows, j]]
+            scores += column.leave_one_out(self.alpha, labels, rows, positions, np.ones(len(rows)))
         return scores
 
     def surprise_tables(self) -> list[tuple[Array, Array]]:
-        """Excess surprise, then its variance: of each level, and of an unseen one in each column.
+        """Return two tables of excess surprise, and then two of its variance.
 
-        An unseen level is as likely as smoothing alone would make it.
+        In each pair the first is (classes, levels), and the second is (classes, columns), for a
+        level that was never seen. Such a level is as likely as smoothing alone would make it, and
+        never less surprising than one that was seen.
         """
-        axis, logs = self.axis, self._logs
-        excess, variance = surprises(logs, axis.total)
-        pseudo_count = max(self.alpha, self.pseudo_rows or 0, 1e-300)
-        cost = np.log1p(axis.total(self._counts.sum(axis=0)) / pseudo_count)
-        new_excess = axis.by_column(np.fmax(excess + logs + cost, excess), np.maximum).clip(0)
-        return [(excess, new_excess), (variance, axis.by_column(variance.clip(1), np.maximum))]
+        axis = self.axis
+        excess, variance = surprises(self._log_shares, axis.total)
+        minus_entropy = excess + self._log_shares  # The excess is -log p less the entropy.
+        pseudo_count = max(self.alpha, self.pseudo_rows or 0, _LEAST_PSEUDO_COUNT)
+        n_rows = axis.total(self._counts.sum(axis=0))
+        unseen_cost = np.log1p(n_rows / pseudo_count)  # -log p, for p = a / (n + a).
+        candidates = np.fmax(minus_entropy + unseen_cost, excess)
+        unseen_excess = axis.by_column(candidates, np.maximum).clip(0)
+        unseen_variance = axis.by_column(variance.clip(1), np.maximum)
+        return [(excess, unseen_excess), (variance, unseen_variance)]
 
     def surprise(self, batch: Batch) -> Scorer:
-        excess, variance = starmap(self._summing(batch), self.surprise_tables())
+        look_up = self._look_up(batch)
+        excess, variance = (look_up.sums(seen, unseen) for seen, unseen in self.surprise_tables())
         return lambda span: z_scores(excess(span), variance(span))
-
-    def _summing(self, batch: Batch) -> Callable[[Array, Any], Scorer]:
-        """From a table, and the (classes, columns) entries of unseen levels, to the rows' sums."""
-        codes, levels = self._cells(batch)
-        theirs = LevelAxis(list(map(len, levels)))
-        found = np.concatenate(list(map(locate, self.levels, levels)))
-        known = found >= 0
-        places = (self.axis.starts[theirs.columns] + found)[known]
-
-        def sums(table: Array, unseen: Any) -> Scorer:
-            aligned = (unseen + np.zeros((len(table), len(levels))))[:, theirs.columns]
-            aligned[:, known] = table[:, places]
-            score = LevelScorer(theirs, aligned)
-            return lambda span: score(codes[span])
-
-        return sums
 
     def sample(
         self, schema: Schema, labels: Array, random: np.random.Generator
     ) -> dict[str, Array]:
         drawn = {}
         names = schema.names_of(Kind.CATEGORICAL)
-        for name, column, table in zip(names, self.columns, self.log_probabilities, strict=True):
-            if len(column.levels):
-                drawn[name] = np.empty(len(labels), column.levels.dtype)
-                for k in np.unique(labels):
-                    rows = np.flatnonzero(labels == k)
-                    drawn[name][rows] = random.choice(column.levels, len(rows), p=np.exp(table[k]))
+        for name, levels, table in zip(names, self.levels, self.log_probabilities, strict=True):
+            if not len(levels):
+                continue
+            cells = np.empty(len(labels), levels.dtype)
+            for k in np.unique(labels):
+                rows = np.flatnonzero(labels == k)
+                cells[rows] = random.choice(levels, len(rows), p=np.exp(table[k]))
+            drawn[name] = cells
         return drawn
 
     @property
+    def _n_classes(self) -> int:
+        return len(self.columns[0].counts)
+
+    @property
     def effort(self) -> int:
-        return len(self.columns) + len(self.columns[0].counts)
+        return len(self.columns) + self._n_classes
 
     @property
     def n_parameters(self) -> int:
         return sum(column.n_parameters for column in self.columns)
 
     def describe(self, schema: Schema, classes: Array) -> list[str]:
-        used = int(np.count_nonzero(self._column_weights(self.weights)))
-        some = f"{used:,} of " * (0 < used < len(self.columns))
-        smoothing = f", with smoothing {self.alpha:.3g}" * (self.pseudo_rows is None)
         columns = counted(len(self.columns), "categorical column")
-        return [f"{some}{columns}: each class's share of each level{smoothing}."]
+        n_used = int(np.count_nonzero(self._column_weights(self.weights)))
+        if 0 < n_used < len(self.columns):
+            columns = f"{n_used:,} of {columns}"
+        line = f"{columns}: each class's share of each level"
+        if self.pseudo_rows is None:
+            line += f", with smoothing {self.alpha:.3g}"
+        return [line + "."]
 
     def state(self) -> Stored:
         return {
@@ -236,3 +261,27 @@ class CategoricalBlock(View):
             state.number("pseudo_rows") if "pseudo_rows" in state else None,
             tuple(map(Frequencies.restore, state.parts("columns", "categorical"))),
         )
+
+
+class _LookUp:
+    """Looks a batch's cells up in a block's tables, though the two list their levels apart."""
+
+    def __init__(self, cells: Categories, block_levels: list[Array], block_axis: LevelAxis) -> None:
+        self._codes = cells.codes
+        self._axis = LevelAxis([len(levels) for levels in cells.levels])
+        within_column = np.concatenate(list(map(locate, block_levels, cells.levels)))
+        self._is_known = within_column >= 0
+        positions = block_axis.starts[self._axis.columns] + within_column
+        self._known_positions = positions[self._is_known]
+
+    def sums(self, table: Array, unseen: Array | None = None) -> Scorer:
+        """Return each row's sum of its levels' entries in a (classes, levels) table.
+
+        A level that the block lacks takes its column's entry in `unseen`, or else adds nothing.
+        """
+        if unseen is None:
+            unseen = np.zeros((len(table), len(self._axis.sizes)))
+        aligned = unseen[:, self._axis.columns]
+        aligned[:, self._is_known] = table[:, self._known_positions]
+        score = LevelScorer(self._axis, aligned)
+        return lambda span: score(self._codes[span])

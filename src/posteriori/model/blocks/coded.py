@@ -14,7 +14,10 @@ from posteriori.tables.limits import MAX_LEVELS
 
 @dataclass(frozen=True)
 class CodedBlock(CategoricalBlock):
-    """It is stored as a plain categorical block, since the unseen codes are levels of count 0."""
+    """A categorical block in which every code up to the largest is a level, even if unseen.
+
+    It is stored as a plain categorical block, since the unseen codes are levels of count 0.
+    """
 
     least: Array = field(kw_only=True)  # (columns,): how many codes each has at least.
 
@@ -34,21 +37,26 @@ class CodedBlock(CategoricalBlock):
         return None  # The closed form lets a level leave with its only row.
 
     def _padded(self) -> Self:
-        return replace(self, columns=tuple(map(_padded, self.columns, self.least)))
+        """Return it with the unseen codes, which counting leaves out, put back."""
+        return replace(self, columns=tuple(map(_with_all_codes, self.columns, self.least)))
 
 
-def _padded(column: Frequencies, least: int) -> Frequencies:
+def _with_all_codes(column: Frequencies, least: int) -> Frequencies:
+    """Return the column with the levels 0, 1, 2 and so on: at least `least` of them."""
     codes = column.levels
-    if len(codes) and (
-        codes.dtype.kind not in "iufb"
-        or codes[0] < 0
-        or codes[-1] >= MAX_LEVELS
-        or (codes % 1).any()
-    ):
+    if len(codes) and not _are_codes(codes):
         raise ValueError(
             f"With min_categories, levels must be whole numbers from 0 to {MAX_LEVELS - 1:,}. "
             "Leave it out to use the levels as they are."
         )
-    counts = zeros(len(column.counts), int(max(least, codes.max(initial=0) + 1)))
+    n_codes = int(max(least, codes.max(initial=0) + 1))
+    counts = zeros(len(column.counts), n_codes)
     counts[:, codes.astype(np.int64)] = column.counts
-    return Frequencies(np.arange(counts.shape[1]), counts)
+    return Frequencies(np.arange(n_codes), counts)
+
+
+def _are_codes(levels: Array) -> bool:
+    """Return whether sorted levels are whole numbers, from 0 and below `MAX_LEVELS`."""
+    if levels.dtype.kind not in "iufb":
+        return False
+    return bool(levels[0] >= 0 and levels[-1] < MAX_LEVELS and not (levels % 1).any())

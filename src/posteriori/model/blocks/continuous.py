@@ -20,9 +20,13 @@ from posteriori.statistics.moments import Moments, Structure, measure
 from posteriori.statistics.scatter import Dense, Diagonal, Scatter, Thin
 from posteriori.tables.batch import Array, Batch
 
+# Moments that are made from finished Gaussians claim this many rows, so that no correction for
+# few rows is applied a second time.
+_COUNTLESS_ROWS = 2**40
+
 
 class ContinuousBlock(Block):
-    """Each class is one or more of its `gaussians`."""
+    """A density of the numeric columns, in which each class is one or more of its `gaussians`."""
 
     statistics = ("moments",)
     moments: Moments
@@ -39,24 +43,25 @@ class ContinuousBlock(Block):
 
     @abstractmethod
     def _cell_scores(self, marginal: Marginal, k: int, cells: Array) -> Array:
-        """Each cell's part of class k's score, less what all classes have in common."""
+        """Return each cell's part of class k's score, less what all classes have in common."""
 
     @abstractmethod
     def projection(self, directions: Array, origin: Any = 0) -> Self:
-        """The density of directions @ (x - origin), over the modelled columns."""
+        """Return the density of directions @ (x - origin), where x is the modelled columns."""
 
     @property
     def class_shares(self) -> tuple[Array, Array]:
         """The class of each Gaussian, and its share of that class."""
-        return np.arange(len(self.gaussians.means)), np.ones(len(self.gaussians.means))
+        n_gaussians = len(self.gaussians.means)
+        return np.arange(n_gaussians), np.ones(n_gaussians)
 
     @property
     def unweighted(self) -> Self:
-        """As a density, which integrates to 1."""
+        """The block without its stacking weights, so that its density integrates to 1."""
         return self
 
     def scaled_rows(self, numbers: Any) -> Array:
-        """On the scale of the Gaussians."""
+        """Return the rows on the scale of the Gaussians."""
         return as_rows(numbers)
 
     def with_moments(self, moments: Moments) -> Self:
@@ -77,31 +82,43 @@ class ContinuousBlock(Block):
         return EMParameters.of(self.moments)
 
     def m_step(self, previous: Self) -> tuple[Self, float]:
-        # Filled rows look complete, but what EM can estimate depends on those that were.
+        # Filled rows look complete, but what EM can estimate depends on those that really were.
         moments = replace(self.moments, complete=previous.moments.complete)
         return self.with_moments(moments), change(previous.moments, moments)
 
     def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
-        gaussians, rows = self.gaussians, self.scaled_rows(batch.numeric[:])
-        out, rows = np.zeros(rows.shape), gaussians.modelled(rows)
-        for members, observed in patterns(rows):
+        gaussians = self.gaussians
+        rows = self.scaled_rows(batch.numeric[:])
+        out = np.zeros(rows.shape)
+        modelled = gaussians.modelled(rows)
+        # Rows with the same gaps are scored by the same marginal density.
+        for members, observed in patterns(modelled):
+            if not len(observed):
+                continue
             marginal = Marginal(gaussians, observed)
-            for sign, classes in ((1, first[members]), (-1, second[members])):
-                for k in np.unique(classes) if len(observed) else ():
-                    own = members[classes == k, None]
-                    scores = self._cell_scores(marginal, k, rows[own, observed])
-                    out[own, gaussians.columns[observed]] += sign * scores
+            cells = modelled[np.ix_(members, observed)]
+            for_first = self._scores_under(marginal, first[members], cells)
+            for_second = self._scores_under(marginal, second[members], cells)
+            out[np.ix_(members, gaussians.columns[observed])] = for_first - for_second
         return out
 
+    def _scores_under(self, marginal: Marginal, classes: Array, cells: Array) -> Array:
+        """Return each cell's part of its row's score, under the class given for that row."""
+        scores = np.empty(cells.shape)
+        for k in np.unique(classes):
+            is_own = classes == k
+            scores[is_own] = self._cell_scores(marginal, k, cells[is_own])
+        return scores
+
     def _projected_moments(self, directions: Array, origin: Any) -> Moments:
-        """Moments from which the projected Gaussians are derived again as they are."""
-        gaussians, weights = self.gaussians, self.moments.weights[:, None]
-        means = np.ascontiguousarray((gaussians.means - origin) @ directions.T)
-        scatter = Dense(projected(gaussians.covariance, directions) * weights[..., None])
-        sizes = (
-            weights[:, 0] > 0
-        ) * 2**40  # So many that no correction for few rows applies twice.
-        return Moments(Structure.FULL, sizes, sizes, weights + 0 * means, means, scatter)
+        """Return moments whose plain estimates are exactly the projected Gaussians."""
+        weights = self.moments.weights
+        means = np.ascontiguousarray((self.gaussians.means - origin) @ directions.T)
+        covariances = projected(self.gaussians.covariance, directions)
+        scatter = Dense(covariances * weights[:, None, None])
+        counts = np.repeat(weights[:, None], means.shape[1], axis=1)
+        sizes = np.where(weights > 0, _COUNTLESS_ROWS, 0)
+        return Moments(Structure.FULL, sizes, sizes, counts, means, scatter)
 
 
 def continuous_among(blocks: Iterable[Block]) -> list[ContinuousBlock]:
@@ -111,54 +128,79 @@ def continuous_among(blocks: Iterable[Block]) -> list[ContinuousBlock]:
 
 @cache
 def no_moments(structure: Structure) -> Moments:
+    """Return the moments of no rows, for a block that has only its settings so far."""
     return measure(np.empty((0, 0)), np.empty(0, np.int64), None, 0, structure)
 
 
 def count_parameters(structure: Structure, n_gaussians: int, width: int) -> int:
-    entries = width if structure is Structure.DIAGONAL else width * (width + 1) // 2
-    return n_gaussians * width + entries * (1 if structure is Structure.SHARED else n_gaussians)
-
-
-def triangles(matrices: Array) -> Array:
-    """The upper half of each symmetric matrix."""
-    return matrices[:, ~np.tri(matrices.shape[1], k=-1, dtype=bool)]
+    """Return the number of means and distinct covariance entries of these Gaussians."""
+    n_matrices = 1 if structure is Structure.SHARED else n_gaussians
+    n_entries = width if structure is Structure.DIAGONAL else _triangle_size(width)
+    return n_gaussians * width + n_matrices * n_entries
 
 
 def moments_state(moments: Moments) -> Stored:
-    scatter, dense = moments.scatter, isinstance(moments.scatter, Dense)
+    """Return what the model file holds of the moments: either "scatter" or "factors" is None."""
+    scatter = moments.scatter
+    entries = None
+    factors = None
+    if isinstance(scatter, Thin):
+        factors = [{"rows": factor} for factor in scatter.factors]
+    elif isinstance(scatter, Dense):
+        entries = triangles(scatter.values)
+    else:
+        entries = scatter.values
     return {
         "structure": moments.structure.value,
-        "rows": moments.sizes * 1.0,
-        "complete_rows": moments.complete * 1.0,
+        "rows": moments.sizes.astype(np.float64),
+        "complete_rows": moments.complete.astype(np.float64),
         "counts": moments.counts,
         "means": moments.means,
-        "scatter": None
-        if isinstance(scatter, Thin)
-        else triangles(scatter.values)
-        if dense
-        else scatter.values,
-        "factors": [{"rows": f} for f in scatter.factors] if isinstance(scatter, Thin) else None,
+        "scatter": entries,
+        "factors": factors,
     }
 
 
 def restore_moments(state: State, groups: str | int) -> Moments:
+    """Return the stored moments. `groups` is their number, or the name of that length."""
     structure = Structure(state.value("structure", str))
-    sizes, complete = (state.floats(key, groups, least=0) for key in ("rows", "complete_rows"))
+    sizes = state.floats("rows", groups, least=0)
+    complete = state.floats("complete_rows", groups, least=0)
     state.lengths["matrices"] = 1 if structure is Structure.SHARED else len(sizes)
-    scatter: Scatter
-    if structure is Structure.DIAGONAL:
-        scatter = Diagonal(state.floats("scatter", "matrices", "numeric", least=0))
-    elif "scatter" in state:
-        width = state.lengths["numeric"]
-        stored = state.floats("scatter", "matrices", width * (width + 1) // 2)
-        scatter, upper = (
-            Dense(np.empty((len(stored), width, width))),
-            ~np.tri(width, k=-1, dtype=bool),
-        )
-        scatter.values[:, upper] = scatter.values.transpose(0, 2, 1)[:, upper] = stored
-    else:
-        factors = state.parts("factors", "matrices")
-        scatter = Thin(tuple(each.floats("rows", "rank", "numeric") for each in factors))
+    scatter = _restore_scatter(state, structure)
     counts = state.floats("counts", groups, "numeric", least=0)
     means = state.floats("means", groups, "numeric")
     return Moments(structure, sizes, complete, counts, means, scatter)
+
+
+def _restore_scatter(state: State, structure: Structure) -> Scatter:
+    if structure is Structure.DIAGONAL:
+        return Diagonal(state.floats("scatter", "matrices", "numeric", least=0))
+    if "scatter" in state:
+        width = state.lengths["numeric"]
+        halves = state.floats("scatter", "matrices", _triangle_size(width))
+        return Dense(_from_triangles(halves, width))
+    factors = state.parts("factors", "matrices")
+    return Thin(tuple(factor.floats("rows", "rank", "numeric") for factor in factors))
+
+
+def triangles(matrices: Array) -> Array:
+    """Return the upper half of each symmetric matrix, with its diagonal, row after row."""
+    return matrices[:, _upper_half(matrices.shape[1])]
+
+
+def _from_triangles(halves: Array, width: int) -> Array:
+    """Return the symmetric matrices that have these `triangles`."""
+    matrices = np.empty((len(halves), width, width))
+    upper = _upper_half(width)
+    matrices[:, upper] = halves
+    matrices.transpose(0, 2, 1)[:, upper] = halves
+    return matrices
+
+
+def _upper_half(width: int) -> Array:
+    return ~np.tri(width, k=-1, dtype=bool)
+
+
+def _triangle_size(width: int) -> int:
+    return width * (width + 1) // 2
