@@ -185,15 +185,16 @@ def _summed(model: Model, rows: Rows) -> Value:
 
 def _mixed(model: Sites, rows: Rows) -> Value:
     """As `Sites.scorer`."""
-    rows.span.reserve(model.log_shares.size)
+    rows.span.reserve(model.log_class_shares.size + len(model.members))
     parts = []
     for s, log in enumerate(_log_responsibilities(model, rows)):
         scores = _log_likelihoods(model.members[s], rows)
         mix = _joint(scores, model.log_references[s]).log_sum_exp()
-        parts.append((log + _joint(scores - mix, model.log_shares[s, :-1])).apply("Unsqueeze", [0]))
+        parts.append(
+            (log + _joint(scores - mix, model.log_class_shares[s])).apply("Unsqueeze", [0])
+        )
     total = rows.span.graph("Concat", *parts, axis=0).log_sum_exp().apply("Squeeze", [0])
-    shares = np.where(model.weights > 0, model.weights / model.weights.sum(), 1)
-    return total - np.log(shares)[:, None]
+    return total - model.log_overall_shares[:, None]
 
 
 def _log_responsibilities(model: Sites, rows: Rows) -> list[Value]:
@@ -202,7 +203,7 @@ def _log_responsibilities(model: Sites, rows: Rows) -> list[Value]:
     held = extent.held(rows, model.extent)
     parts = (_graphs(block).scores(held, block) for block in model.gate)
     scores = rows.span.graph("Sum", rows.span.zeros(count), *parts)
-    logs = _log_posteriors(scores, model.log_shares[:, -1])
+    logs = _log_posteriors(scores, model.log_site_shares)
     return [logs.take([site]) for site in range(count)]
 
 

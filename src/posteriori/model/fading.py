@@ -19,6 +19,7 @@ from posteriori.tables.schema import Kind
 
 # The share of its lead that the winner always keeps, so that rounding cannot make a tie of it.
 KEPT_LEAD = 1e-9
+_LEAST_SIZE = 1e-200  # Added to each contribution's size, so that zeros share evenly.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,8 @@ class FadingModel(Model):
     def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
         held = self.prepared(batch)
         held_scores = self.held_scorer(batch, held, relative)
-        if not isinstance(numbers := held.numeric, HeldNumbers):
+        numbers = held.numeric
+        if not isinstance(numbers, HeldNumbers):
             return held_scores
 
         def score(span: slice) -> Array:
@@ -58,62 +60,85 @@ class FadingModel(Model):
 
     def _faded(self, batch: Batch, held_scores: Array) -> Array:
         """Return the (classes, rows) scores of rows that have fading cells."""
-        evidence = self._log_evidence(held_scores)
-        held = held_scores - evidence
+        log_evidence = self._log_evidence(held_scores)
+        held = held_scores - log_evidence
         faded = self._mean_over_fades(batch, held)
-
-        # A class's gap from the winner may change by as much as it is, and no more. So the winner
-        # stays, and the answer does not jump where two classes change places.
-        priors = self.log_priors[:, None]
-        before, after = np.exp(held + priors), np.exp(faded + priors)
-        winner = before.argmax(axis=0)[None]
-        gaps = np.take_along_axis(before, winner, 0) - before
-        changes = np.abs(np.take_along_axis(after, winner, 0) - after - gaps)
-        shares = np.divide(gaps, changes, out=np.ones_like(gaps), where=changes > gaps)
-        share = shares.min(axis=0) * (1 - KEPT_LEAD)
+        share = self._allowed_share(held, faded)
         with np.errstate(divide="ignore"):
-            return evidence + np.logaddexp(held + np.log1p(-share), faded + np.log(share))
+            return log_evidence + np.logaddexp(held + np.log1p(-share), faded + np.log(share))
+
+    def _allowed_share(self, held: Array, faded: Array) -> Array:
+        """Return how far each row's answer may move from `held` toward `faded`, from 0 to 1.
+
+        The winner's lead over each class may change by as much as it is, and no more. So the
+        winner stays, and the answer does not jump where two classes change places.
+        """
+        before = np.exp(held + self.log_priors[:, None])
+        after = np.exp(faded + self.log_priors[:, None])
+        winners = before.argmax(axis=0)
+        rows = np.arange(len(winners))
+        leads = before[winners, rows] - before
+        faded_leads = after[winners, rows] - after
+        changes = np.abs(faded_leads - leads)
+        shares = np.divide(leads, changes, out=np.ones_like(leads), where=changes > leads)
+        return shares.min(axis=0) * (1 - KEPT_LEAD)
 
     def _mean_over_fades(self, batch: Batch, held: Array) -> Array:
-        """Return the log of the mean, over t from 0 to 1, of each class's likelihood over the
-        evidence when the cells that have faded by t or more are withheld."""
-        numbers = as_rows(batch.numeric[:])
-        fades = self.extent.fades(numbers)
-        level = fades.max(axis=1)
+        """Return the log of the mean of P(x | class) / P(x), over a threshold t from 0 to 1.
+
+        At each t, the cells that have faded by t or more are withheld. That set changes only where
+        t passes a cell's fade, so the mean is a sum with one term for each distinct fade in a row.
+        `held` is the log ratio with no cell withheld, which holds above the row's largest fade.
+        """
+        fades = self.extent.fades(as_rows(batch.numeric[:]))
+        thresholds = fades.max(axis=1)
         with np.errstate(divide="ignore"):
-            total = held + np.log1p(-level)
-        while len(rows := np.flatnonzero(level)):
-            withheld = fades[rows] >= level[rows, None]
-            next_level = fades[rows].max(axis=1, where=~withheld, initial=0)
+            total = held + np.log1p(-thresholds)
+        while thresholds.any():
+            rows = np.flatnonzero(thresholds)
+            withheld = fades[rows] >= thresholds[rows, None]
+            next_thresholds = fades[rows].max(axis=1, where=~withheld, initial=0)
             rest = _withholding(batch.take(rows), withheld)
-            scores = self.held_scorer(rest, self.prepared(rest), True)(slice(0, len(rows)))
-            scores += np.log(level[rows] - next_level) - self._log_evidence(scores)
+            score = self.held_scorer(rest, self.prepared(rest), relative=True)
+            scores = score(slice(0, len(rows)))
+            scores += np.log(thresholds[rows] - next_thresholds) - self._log_evidence(scores)
             total[:, rows] = np.logaddexp(total[:, rows], scores)
-            level[rows] = next_level
+            thresholds[rows] = next_thresholds
         return total
 
     def _log_evidence(self, scores: Array) -> Array:
+        """Return each row's log P(x), from (classes, rows) log-likelihoods."""
         return np.logaddexp.reduce(scores + self.log_priors[:, None], axis=0)
 
     def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
-        """Fading cells share what is left of the log ratio after the others' contributions."""
+        """Return the contributions. Fading cells share what the others leave of the log ratio."""
         found = self.held_contributions(batch, first, second)
         is_fading = self.extent.fades(as_rows(batch.numeric[:])) > 0
-        if not len(far := np.flatnonzero(is_fading.any(axis=1))):
+        far = np.flatnonzero(is_fading.any(axis=1))
+        if not len(far):
             return found
-        rows, first, second = batch.take(far), first[far], second[far]
-        others = self.held_contributions(_withholding(rows, is_fading[far]), first, second)
-        scores = self.scorer(rows, relative=True)(slice(0, len(far)))
-        each = np.arange(len(far))
-        rest = scores[first, each] - scores[second, each] - others.sum(axis=1)
+
+        far_rows = batch.take(far)
+        first = first[far]
+        second = second[far]
+        is_fading = is_fading[far]
+        parts = self.held_contributions(_withholding(far_rows, is_fading), first, second)
+        scores = self.scorer(far_rows, relative=True)(slice(0, len(far)))
+        rows = np.arange(len(far))
+        rest = scores[first, rows] - scores[second, rows] - parts.sum(axis=1)
         numeric = list(self.schema.positions(Kind.NUMERIC))
-        sizes = (np.abs(found[far][:, numeric]) + 1e-200) * is_fading[far]
-        others[:, numeric] += rest[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))
-        found[far] = others
+        parts[:, numeric] += shared_out(rest, found[far][:, numeric], among=is_fading)
+        found[far] = parts
         return found
 
     def discounted(self, batch: Batch) -> Array:
         return self.extent.excess(as_rows(batch.numeric[:])) > MARGIN
+
+
+def shared_out(amounts: Array, contributions: Array, among: Array | bool = True) -> Array:
+    """Return each row's amount, split `among` some columns as their contributions' sizes are."""
+    sizes = np.where(among, np.abs(contributions) + _LEAST_SIZE, 0.0)
+    return amounts[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))
 
 
 def _withholding(batch: Batch, withheld: Array) -> Batch:

@@ -9,9 +9,9 @@ from posteriori.tables.batch import Array
 
 
 def sample(model: Model, n: int, random: np.random.Generator) -> tuple[dict[str, Array], Array]:
-    """The modelled columns by name, in the schema's order, and each row's class position."""
+    """Return n random rows, as the modelled columns by name, and each row's class position."""
     if not isinstance(n, Integral) or n < 0:
         raise ValueError(f"The number of rows must be a whole number, 0 or more, not {n!r}.")
-    groups = random.choice(len(model.classes), n, p=model.priors)
-    drawn = model.draw(groups, random)
-    return {name: drawn[name] for name in model.schema.names if name in drawn}, groups
+    labels = random.choice(len(model.classes), n, p=model.priors)
+    drawn = model.draw(labels, random)
+    return {name: drawn[name] for name in model.schema.names if name in drawn}, labels

@@ -15,9 +15,9 @@ _MOST_CELLS = 2**23  # Of likelihoods held at once: 64 MB.
 _MOST_ROUNDS = 2000  # EM creeps where a share tends to 0.
 _TOLERANCE = 1e-8  # Far below the sampling error of any share.
 # If the classes are as they were, at most this share of the rows has a typicality under it.
-_LEVEL = 0.05
+_TYPICALITY_LEVEL = 0.05
 # No model is exact, so the check allows twice that share, and then chance at this level.
-_ALLOWED_SHARE = 2 * _LEVEL
+_ALLOWED_SHARE = 2 * _TYPICALITY_LEVEL
 _FALSE_ALARM_RATE = 0.01
 
 
@@ -40,7 +40,7 @@ def estimate_priors(model: Model, batches: Iterable[Batch]) -> PriorEstimate:
         sample.add(prediction.log_likelihoods(model, batch))
         n_rows += len(batch)
         if prediction.has_typicality(model):
-            n_atypical += int((prediction.typicality(model, batch) < _LEVEL).sum())
+            n_atypical += int((prediction.typicality(model, batch) < _TYPICALITY_LEVEL).sum())
     priors = _most_likely_shares(sample.rows(), model.weights > 0)
     return PriorEstimate(priors, _warning(n_atypical, n_rows))
 
@@ -76,11 +76,11 @@ def _most_likely_shares(log_likelihoods: Array, present: Array) -> Array:
     posteriors(np.ascontiguousarray(log_likelihoods.T), flat, likelihoods)
     priors = present / present.sum()
     for _ in range(_MOST_ROUNDS):
-        before = priors
-        # Each new prior is the mean of its class's posteriors under the last priors.
-        evidence = likelihoods @ before
-        priors = before * ((1 / evidence) @ likelihoods) / len(likelihoods)
-        if np.abs(priors - before).max() < _TOLERANCE:
+        previous = priors
+        # Each new prior is the mean of its class's posteriors under the previous priors.
+        evidence = likelihoods @ previous
+        priors = previous * ((1 / evidence) @ likelihoods) / len(likelihoods)
+        if np.abs(priors - previous).max() < _TOLERANCE:
             break
     return priors / priors.sum()
 
@@ -89,10 +89,14 @@ def _warning(n_atypical: int, n_rows: int) -> str | None:
     """Return a warning if clearly too many rows are unlike every class, by a binomial test."""
     from scipy.special import bdtrc
 
-    if not n_atypical or bdtrc(n_atypical - 1, n_rows, _ALLOWED_SHARE) > _FALSE_ALARM_RATE:
+    if n_atypical == 0:
+        return None
+    chance_of_so_many = bdtrc(n_atypical - 1, n_rows, _ALLOWED_SHARE)
+    if chance_of_so_many > _FALSE_ALARM_RATE:
         return None
     return (
         "The estimated priors may be far off. They assume that each class looks as the model "
-        f"expects, but {n_atypical / n_rows:.0%} of these rows have a typicality under {_LEVEL}, "
-        f"where at most {_LEVEL:.0%} should. Label a random sample of the rows to check the shares."
+        f"expects, but {n_atypical / n_rows:.0%} of these rows have a typicality under "
+        f"{_TYPICALITY_LEVEL}, where at most {_TYPICALITY_LEVEL:.0%} should. "
+        "Label a random sample of the rows to check the shares."
     )

@@ -12,33 +12,58 @@ from posteriori.statistics.moments import Structure
 from posteriori.tables.batch import Array
 from posteriori.tables.schema import Schema
 
-NUMBER, WHOLE, HUGE = (float, int, Real), (int, Integral), 1e300
+# The types that a parameter may have. The built-in ones come first, as they are quick to test.
+NUMBER = (float, int, Real)
+WHOLE = (int, Integral)
+HUGE = 1e300  # The upper bound of a parameter that has only to be finite.
+
+
+@dataclass(frozen=True)
+class _Allowed:
+    """The values that a parameter may take. See `parameter`."""
+
+    wanted: str
+    choices: tuple[Any, ...]
+    kind: tuple[type, ...]
+    low: float
+    high: float
+
+    def checked(self, name: str, value: Any) -> Any:
+        """Return the value as a Python scalar or a float64 array, or raise `ValueError`."""
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, list | tuple) and np.ndarray in self.kind:
+            value = np.array(value, np.float64)
+        if not self._includes(value):
+            raise ValueError(f"{name} must be {self.wanted}, not {value!r}.")
+        return value.astype(np.float64) if isinstance(value, np.ndarray) else value
+
+    def _includes(self, value: Any) -> bool:
+        if isinstance(value, str | bool | None):
+            return value in self.choices
+        if not isinstance(value, self.kind):
+            return False
+        if isinstance(value, np.ndarray):
+            return value.ndim == 1 and bool(((self.low <= value) & (value <= self.high)).all())
+        return bool(self.low <= value <= self.high)  # type: ignore[operator]
 
 
 def parameter(
     default: Any, wanted: str, *choices: Any, kind: Any = (), low: float = 0, high: float = HUGE
 ) -> Any:
-    """A field that takes one of `choices`, or a `kind` of number from `low` to `high`."""
+    """Return a dataclass field that takes one of `choices`, or a `kind` of number in a range.
 
-    def checked(name: str, value: Any) -> Any:
-        value = value.item() if isinstance(value, np.generic) else value
-        if isinstance(value, list | tuple) and np.ndarray in kind:
-            value = np.array(value, np.float64)
-        if isinstance(value, str | bool | None):
-            if value in choices:
-                return value
-        elif isinstance(value, np.ndarray):
-            if np.ndarray in kind and value.ndim == 1 and ((low <= value) & (value <= high)).all():
-                return value.astype(np.float64)
-        elif isinstance(value, kind) and low <= value <= high:
-            return value
-        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
-
-    return field(default=default, kw_only=True, metadata={"checked": checked})
+    If `kind` includes `np.ndarray`, it also takes a vector of such numbers. `wanted` says all this
+    in words, for the error message.
+    """
+    allowed = _Allowed(wanted, choices, kind, low, high)
+    return field(default=default, kw_only=True, metadata={"allowed": allowed})
 
 
 @dataclass(frozen=True)
 class Specification:
+    """A kind of model. Each field is a `parameter`, which is checked when it is set."""
+
     name: ClassVar[str]  # For people.
     tag: ClassVar[str]  # For the model file.
     learns_priors: ClassVar[bool] = True  # If not, classes are equally likely unless told.
@@ -48,8 +73,8 @@ class Specification:
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            value = each.metadata["checked"](each.name, getattr(self, each.name))
-            object.__setattr__(self, each.name, value)
+            value = each.metadata["allowed"].checked(each.name, getattr(self, each.name))
+            object.__setattr__(self, each.name, value)  # The class is frozen.
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -65,15 +90,17 @@ class Specification:
         return self
 
     def fading(self, n_rows: float) -> float:
-        """What is left of a row's weight after this many more."""
-        return float(0.5 ** (n_rows / self.half_life)) if self.half_life else 1.0
+        """Return the share of a row's weight that is left after this many more rows."""
+        if self.half_life is None:
+            return 1.0
+        return float(0.5 ** (n_rows / self.half_life))
 
     def completed(self, rule: DecisionRule, n_classes: int) -> DecisionRule:
-        """With any priors that these parameters imply, where the rule gives none."""
+        """Return the rule with any priors that these parameters imply, if it gives none."""
         return rule
 
     def blocks(self, schema: Schema) -> tuple[Block, ...]:
-        """Those that need no tuning, without statistics."""
+        """Return the blocks that need no tuning, as yet without statistics."""
         return ()
 
 

@@ -10,7 +10,8 @@ from itertools import combinations
 from typing import Any, cast
 
 from posteriori.model.model import Model
-from posteriori.model.sites import Sites, aligned, distance
+from posteriori.model.site_distance import distance
+from posteriori.model.sites import Sites, aligned
 from posteriori.model.tuned import TunedModel
 
 # Past the first number only unlike sites are kept apart, and only while there are bytes for them.
