@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from posteriori.kernels.moments import accumulate, floored_variances
-from tests.kernels.support import SHAPES, both_weightings, close, every_layout, output
+from posteriori.kernels.moments import accumulate, add_blocks, floored_variances, mirror
+from tests.kernels.support import SHAPES, SIZES, both_weightings, close, every_layout, output
 
 # The first two lengths of the scatter, for three groups; None stands for the width.
 FORMS = {"full": (3, None), "pooled": (1, None), "diagonal": (3, 1), "pooled diagonal": (1, 1)}
@@ -61,6 +61,31 @@ def test_missing_cells_are_skipped(form, layout, random):
             assert complete == (not np.isnan(rows[weights > 0]).any())
             for pair in zip(totals, plain_accumulate(rows, groups, weights, form), strict=True):
                 close(*pair, 1e-11)
+
+
+def plain_add_blocks(rows, groups):
+    return np.tril(plain_accumulate(rows, groups, np.ones(len(rows)), FORMS["full"])[3])
+
+
+@pytest.mark.parametrize("block_rows", [2, 7, 500])
+def test_blocks_of_any_length_give_the_same_lower_triangle(block_rows, random):
+    rows, groups = random.normal(size=(300, 19)), random.integers(3, size=300)
+    sizes, totals, scatter = np.zeros(3, np.int64), np.zeros((2, 3, 19)), np.zeros((3, 19, 19))
+    with output(4, block_rows + 1, start=0, dtype=np.int64) as lists:
+        assert add_blocks(rows, groups, np.empty(0), lists, sizes, *totals, scatter)
+    close(np.tril(scatter), plain_add_blocks(rows, groups), 1e-11)
+
+
+def plain_mirror(matrices):
+    return np.tril(matrices) + np.tril(matrices, -1).transpose(0, 2, 1)
+
+
+def test_mirror(random):
+    for width in SIZES:
+        matrices = random.normal(size=(2, width, width))
+        with output(2, width, width, start=matrices) as out:
+            mirror(out)
+        close(out, plain_mirror(matrices))
 
 
 def test_a_constant_has_no_scatter_and_an_offset_costs_no_digits(random):

@@ -54,11 +54,11 @@ def _start(matrix: Array, work: Array) -> None:
     """Set `work` to [C | I], with only the upper triangle of C, and zeros all around."""
     width = len(matrix)
     for i in range(len(work)):
-        for j in range(work.shape[1]):
-            work[i, j] = 0.0
+        for j in range(0, work.shape[1], LINE):
+            store(work, (i, j), spread(0.0, LINE), LINE)
     for i in range(width):
-        for j in range(i, width):
-            work[i, unsigned(j)] = matrix[i, unsigned(j)]
+        for j in range(i, width, LINE):
+            store(work, (i, j), load(matrix, (i, j), LINE, width - j), LINE)
         work[i, width + i] = 1.0
 
 
@@ -82,7 +82,7 @@ def _finish(work: Array, top: int, i: int, width: int) -> None:
     """Subtract the rows from `top` on from row i, and scale it by its pivot."""
     pivot = work[i, i]
     for k in range(top, i):
-        pivot -= work[k, i] ** 2
+        pivot -= work[k, i] * work[k, i]
     scale = 1 / math.sqrt(pivot)
     for j in range(top // LINE * LINE, width + i + 1, WIDE):
         cells = load(work, (i, j), WIDE, WIDE)

@@ -86,7 +86,8 @@ def _squared_length(whiteners: Array, c: int, residuals: Array) -> float:
         for j in range(0, i + 1, LINE):
             cells = load(residuals, (0, j), LINE, i + 1 - j)
             products = products + cells * load(whiteners, (c, i, j), LINE, i + 1 - j)
-        total += add_up(products) ** 2
+        cell = add_up(products)
+        total += cell * cell
     return total
 
 

@@ -24,6 +24,7 @@ from posteriori.kernels.compiler import (
     Array,
     Indices,
     Matrix,
+    OutCodes,
     OutIndices,
     OutMatrix,
     OutStack,
@@ -53,9 +54,7 @@ _BLOCK_ROWS = 128  # Enough to spread the cost of an update, and few enough to s
 
 
 @step
-def _next_block(
-    groups: Array, weights: Array, position: int, n_listed: Array, lists: Array
-) -> tuple[Any, Any]:
+def _next_block(groups: Array, weights: Array, position: int, lists: Array) -> tuple[Any, Any]:
     """List rows by group from `position` on, until a group's list is ready to be a block.
 
     Returns the position to go on from, and that group, or -1 if there is none left. Rows of weight
@@ -65,13 +64,13 @@ def _next_block(
     for i in range(unsigned(position), unsigned(n_rows)):
         if len(weights) == 0 or weights[i] > 0:
             g = unsigned(groups[i])
-            length = n_listed[g]
+            length = lists[g, 0] + 1
+            lists[g, 0] = length
             lists[g, unsigned(length)] = i
-            n_listed[g] = length + 1
-            if length + 1 == lists.shape[1]:
+            if length == lists.shape[1] - 1:
                 return np.intp(i) + 1, groups[i]
-    for unfinished in range(max(position - n_rows, 0), len(n_listed)):
-        if n_listed[unfinished] > 0:
+    for unfinished in range(position - n_rows if position > n_rows else 0, len(lists) - 1):
+        if lists[unfinished, 0] > 0:
             return n_rows + unfinished + 1, unfinished
     return position, -1
 
@@ -83,7 +82,7 @@ def _gather_weights(weights: Array, members: Array, out: Array) -> float:
         return float(len(members))
     total = 0.0
     for r in range(len(members)):
-        out[0, r] = weights[members[r]]
+        out[0, r] = weights[unsigned(members[r])]
         out[1, r] = math.sqrt(out[0, r])
         total += out[0, r]
     return total
@@ -96,16 +95,16 @@ def _gather_rows(rows: Array, members: Array, ahead: int, block: Array) -> None:
         for r in range(0, len(members), LINE):
             prefetch(rows, (ahead + r, j))
         for r in range(len(members)):
-            block[r, j] = rows[members[r], j]
+            block[r, j] = rows[unsigned(members[r]), j]
 
 
 @step
 def _is_level(counts: Array, g: int) -> bool:
     """Return whether all columns of a group have the same count, as they do without gaps."""
-    level = True
-    for j in range(counts.shape[1]):
-        level &= counts[g, j] == counts[g, 0]
-    return level
+    for j in range(1, counts.shape[1]):  # noqa: SIM110 (Numba has no generator expressions.)
+        if counts[g, j] != counts[g, 0]:
+            return False
+    return True
 
 
 @step
@@ -132,7 +131,9 @@ def _one_pass(
         for r in range(count):
             for cell in range(0, NARROW, LINE):  # Later rows, in the order of memory.
                 prefetch(rows, (ahead, j * count + r * NARROW + cell))
-            residual = (load(rows, (members[r], j), NARROW, width - j) - centre) * weights[1, r]
+            residual = (
+                load(rows, (unsigned(members[r]), j), NARROW, width - j) - centre
+            ) * weights[1, r]
             total = total + residual * weights[1, r]
             squares = squares + residual * residual
             if len(residuals) > 1:
@@ -149,15 +150,17 @@ def _finish_one_pass(added: float, counts: Array, mean: Array, sums: Array) -> N
 
     sums[0] becomes t / sqrt(n + m), and sums[1] the gain of the scatter's diagonal.
     """
-    count = counts[0] + added
+    width = len(mean)
+    count = spread(counts[0] + added, NARROW)
     share = 1.0 / count
-    root_share = math.sqrt(share)
-    for j in range(len(mean)):
-        move = sums[0, j] * share
-        counts[j] = count
-        mean[j] += move
-        sums[1, j] -= sums[0, j] * move
-        sums[0, j] *= root_share
+    root_share = sqrt(share)
+    for j in range(0, width, NARROW):
+        total = load(sums, (0, j), NARROW, NARROW)
+        move = total * share
+        store(counts, (j,), count, width - j)
+        store(mean, (j,), load(mean, (j,), NARROW, width - j) + move, width - j)
+        store(sums, (0, j), total * root_share, NARROW)
+        store(sums, (1, j), load(sums, (1, j), NARROW, NARROW) - total * move, NARROW)
 
 
 @step
@@ -180,9 +183,9 @@ def _two_passes(
     count = len(members)
     for j in range(width):
         if counts[j] == 0:  # Start from a cell, so that a constant column's mean is exact.
-            for i in members:
-                if not math.isnan(rows[i, j]):
-                    mean[j] = rows[i, j]
+            for r in range(count):
+                if not math.isnan(rows[unsigned(members[r]), j]):
+                    mean[j] = rows[unsigned(members[r]), j]
                     break
     present = spread(1.0, NARROW)
     for j in range(0, width, NARROW):
@@ -192,7 +195,7 @@ def _two_passes(
         for r in range(count):
             for cell in range(0, NARROW, LINE):
                 prefetch(rows, (ahead, j * count + r * NARROW + cell))
-            x = load(rows, (members[r], j), NARROW, width - j)
+            x = load(rows, (unsigned(members[r]), j), NARROW, width - j)
             present = select(x == x, present, 0.0)
             added = added + select(x == x, weights[0, r], 0.0)
             total = total + select(x == x, x - centre, 0.0) * weights[0, r]
@@ -201,7 +204,7 @@ def _two_passes(
         between = move * sqrt(before * share)
         squares = between * between
         for r in range(count):
-            x = load(rows, (members[r], j), NARROW, width - j)
+            x = load(rows, (unsigned(members[r]), j), NARROW, width - j)
             residual = select(x == x, (x - centre - move) * weights[1, r], 0.0)
             squares = squares + residual * residual
             if len(residuals) > 1:
@@ -241,19 +244,14 @@ def _add_products(residuals: Array, count: int, sums: Array, sign: float, scatte
 
 
 @step
-def _mirror(matrix: Array) -> None:
-    """Copy the lower triangle to the upper, by whole squares where they fit."""
-    width = len(matrix)
-    for top in range(0, width, LINE):
-        in_squares = top if top + LINE <= width else 0  # How many columns.
-        for j in range(0, in_squares, LINE):
-            transpose(matrix, (top, j), matrix, (j, top))
-        for i in range(top, min(top + LINE, width)):
-            for j in range(in_squares, i):
-                matrix[j, i] = matrix[i, j]
+def _add_squares(sums: Array, diagonal: Array) -> None:
+    """Add sums[1] to a scatter that has only a diagonal."""
+    width = diagonal.shape[1]
+    for j in range(0, width, NARROW):
+        total = load(diagonal, (0, j), NARROW, width - j) + load(sums, (1, j), NARROW, NARROW)
+        store(diagonal, (0, j), total, width - j)
 
 
-@kernel
 def accumulate(
     rows: Rows,
     groups: Indices,
@@ -268,21 +266,41 @@ def accumulate(
     `scatter` is (groups, columns, columns), with 1 in the first place to pool the groups, or 1 in
     the second to keep only diagonals.
     """
-    n_rows, width = rows.shape
-    n_groups = len(counts)
+    n_groups, width = counts.shape
+    # Diagonals are cheap to update, so wide rows go in shorter blocks, which stay in cache.
+    is_wide_diagonal = scatter.shape[1] == 1 and width >= 64
+    block_rows = min(_BLOCK_ROWS // 4 if is_wide_diagonal else _BLOCK_ROWS, len(rows) + 1)
+    lists = np.zeros((n_groups + 1, block_rows + 1), np.int64)
+    complete = add_blocks(rows, groups, weights, lists, sizes, counts, means, scatter)
+    if scatter.shape[1] > NARROW:
+        mirror(scatter)
+    return complete
+
+
+@kernel
+def add_blocks(
+    rows: Rows,
+    groups: Indices,
+    weights: Vector,
+    lists: OutCodes,
+    sizes: OutIndices,
+    counts: OutMatrix,
+    means: OutMatrix,
+    scatter: OutStack,
+) -> bool:
+    """As `accumulate`, but a scatter wider than the lanes gets only its lower triangle.
+
+    `lists` starts as zeros. Each group has a line of it, for the length of its next block and then
+    that block's rows. One more line is spare.
+    """
+    n_groups, width = counts.shape
+    block_rows = lists.shape[1] - 1
     diagonal = scatter.shape[1] == 1
     strided = rows.strides[1] != CELL_BYTES
-    # Diagonals are cheap to update, so wide rows go in shorter blocks, which stay in cache.
-    block_rows = _BLOCK_ROWS // 4 if diagonal and width >= 64 else _BLOCK_ROWS
-    block_rows = min(block_rows, n_rows + 1)
     padded_width = (width + NARROW - 1) // NARROW * NARROW
     if width > 32:
         padded_width += LINE  # A spare line keeps the rows from sharing the same cache sets.
 
-    n_listed = np.empty(n_groups, np.int64)
-    for g in range(n_groups):
-        n_listed[g] = 0
-    lists = np.empty((n_groups + 1, block_rows), np.uintp)
     in_order = lists[n_groups]
     block_weights = scratch(2, block_rows)
     for r in range(block_rows):
@@ -296,13 +314,13 @@ def accumulate(
     position = 0
     ahead = block_rows * n_groups  # The first row not yet asked of memory.
     while True:
-        position, g = _next_block(groups, weights, position, n_listed, lists)
+        position, g = _next_block(groups, weights, position, lists)
         if g < 0:
             break
-        count = n_listed[g]
-        n_listed[g] = 0
+        count = lists[g, 0]
+        lists[g, 0] = 0
         sizes[g] += count
-        members = lists[g, :count]
+        members = lists[g, 1 : count + 1]
         added = _gather_weights(weights, members, block_weights)
         source = rows
         source_ahead = ahead
@@ -327,16 +345,27 @@ def accumulate(
             )
             sign = 1.0
 
-        matrix = scatter[min(g, len(scatter) - 1)]
+        matrix = scatter[g if len(scatter) > 1 else 0]
         if diagonal:
-            for j in range(width):
-                matrix[0, j] += sums[1, j]
+            _add_squares(sums, matrix)
         else:
             _add_products(residuals, count, sums, sign, matrix)
-    if not diagonal:
-        for g in range(len(scatter)):
-            _mirror(scatter[g])
     return complete
+
+
+@kernel
+def mirror(matrices: OutStack) -> None:
+    """Copy each lower triangle to the upper, by whole squares where they fit."""
+    width = matrices.shape[1]
+    for g in range(len(matrices)):
+        matrix = matrices[g]
+        for top in range(0, width, LINE):
+            in_squares = top if top + LINE <= width else 0  # How many columns.
+            for j in range(0, in_squares, LINE):
+                transpose(matrix, (top, j), matrix, (j, top))
+            for i in range(top, min(top + LINE, width)):
+                for j in range(in_squares, i):
+                    matrix[j, i] = matrix[i, j]
 
 
 @kernel
