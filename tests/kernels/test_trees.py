@@ -10,6 +10,7 @@ from posteriori.kernels.trees import (
     grow_tree,
     hold_out,
     smooth_cells,
+    sum_residuals,
 )
 from posteriori.statistics.forest import ALPHAS, Forest
 from tests.kernels.support import close, output
@@ -29,7 +30,7 @@ def binned(random, n_rows):
 
 
 def grown(bins, labels, weights, room=40, at_random=False, least=2, depth=16, seed=0):
-    rows = bins, 2, labels, weights, np.arange(len(bins)), np.arange(4)
+    rows = bins, 2, labels, np.empty(0), weights, np.arange(len(bins)), np.arange(4)
     with output(room, 4, dtype=np.int64) as out:
         made = grow_tree(*rows, 4, at_random, least, depth, seed, out)
     return Forest(1, out[:made])
@@ -179,3 +180,20 @@ def test_add_cells(random, n_rows, n_classes):
     with output(n_classes, n_rows) as out:
         add_cells(cells, table, out)
     close(out, plain_add_cells(cells, table))
+
+
+def plain_sum_residuals(tree, cells, labels, weights, posteriors):
+    reaches = np.zeros((len(tree.parents), len(cells)))
+    for nodes in tree.paths(cells):
+        reaches[nodes, np.arange(len(cells))] = weights
+    slopes = np.eye(posteriors.shape[1])[labels] - posteriors
+    return np.stack([reaches @ slopes, reaches @ (posteriors * (1 - posteriors))], axis=2)
+
+
+def test_sum_residuals(random):
+    bins, labels, weights = binned(random, 200), random.integers(3, size=200), random.random(200)
+    tree, posteriors = grown(bins, labels, weights), random.dirichlet(np.ones(3), 200)
+    (cells,) = tree.cells(bins)
+    with output(len(tree.parents), 3, 2, start=0) as out:
+        sum_residuals(cells, labels, weights, posteriors, tree.parents, out)
+    close(out, plain_sum_residuals(tree, cells, labels, weights, posteriors))

@@ -16,6 +16,7 @@ from posteriori.kernels.compiler import (
     Array,
     Indices,
     Matrix,
+    OutIndices,
     OutMatrix,
     OutStack,
     OutVector,
@@ -30,14 +31,18 @@ OutIntegers = Annotated[Array, types.int64[:, ::1]]
 
 # Added to a likelihood ratio, so that no one tree can rule a class out.
 FLOOR = 1e-3
-_LEVEL_PSEUDO_ROWS, _FEW_LEVELS = 3.0, 4
+# Levels are sorted by their mean target, which this many pseudo-rows draw toward the node's.
+_LEVEL_PSEUDO_ROWS = 3.0
+# Sorting more levels than this fits noise, so their gain is discounted.
+_FEW_LEVELS = 4
 _TIE = 1e-9  # Closer values count as equal, so that rounding decides nothing.
-_TILE = 256
+_LEAST_GAIN = 1e-24  # A smaller one is the rounding of a node whose targets are all equal.
+_TILE = 256  # Rows, whose totals stay in the cache from one tree to the next.
 
 
 @step
-def _scrambled(value: int) -> Any:
-    """31 random bits that depend only on the value (SplitMix64)."""
+def _random_bits(value: int) -> Any:
+    """Return 31 random bits that depend only on the value (SplitMix64)."""
     bits = np.uint64(value) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -45,53 +50,143 @@ def _scrambled(value: int) -> Any:
 
 
 @step
-def _below(count: int, value: int) -> Any:
-    return _scrambled(value) * count >> 31
+def _random_below(count: int, value: int) -> Any:
+    """Return a random whole number from 0 to count - 1, which depends only on the value."""
+    return _random_bits(value) * count >> 31
 
 
 @step
-def _cut(
-    sums: Array, seen: int, ordered: bool, total: float, luck: int, order: Array, keys: Array
-) -> tuple[float, int, int]:
-    """The gain and the two sets of a column's best split or, given `luck`, of a random one.
+def _sort_bins(sums: Array, seen: int, is_ordered: bool, order: Array, keys: Array) -> int:
+    """List the `seen` bins in `order`, and return their number.
 
-    `sums` has each bin's centred target and weight, and is left empty.
+    Levels are sorted by their mean target, since their best split is then a cut (Fisher 1958).
     """
-    count, rest = 0, seen
-    while rest:
-        found, place = trailing_zeros(rest), count
-        if not ordered:
+    count = 0
+    while seen:
+        found = trailing_zeros(seen)
+        place = count
+        if not is_ordered:
             key = sums[unsigned(found), 0] / (sums[unsigned(found), 1] + _LEVEL_PSEUDO_ROWS)
             while place and keys[unsigned(place - 1)] > key + _TIE:
-                keys[unsigned(place)], order[unsigned(place)] = (
-                    keys[unsigned(place - 1)],
-                    order[unsigned(place - 1)],
-                )
+                keys[unsigned(place)] = keys[unsigned(place - 1)]
+                order[unsigned(place)] = order[unsigned(place - 1)]
                 place -= 1
             keys[unsigned(place)] = key
-        order[unsigned(place)], count, rest = found, count + 1, rest & (rest - 1)
-    chosen = _below(count - 1, luck) if luck else -1
-    best, best_at, gaps_left = 0.0, -1, False
-    for side in range(1 + (ordered and seen < 0)):  # Gaps come last, or else first.
-        target, weight = side * sums[GAP, 0], side * sums[GAP, 1]
-        for at in range(min(chosen + 1 if luck else count, count - 1 - side)):
-            target += sums[unsigned(order[unsigned(at)]), 0]
-            weight += sums[unsigned(order[unsigned(at)]), 1]
-            if at >= chosen:
+        order[unsigned(place)] = found
+        count += 1
+        seen &= seen - 1  # Clears the lowest bit.
+    return count
+
+
+@step
+def _split_column(
+    sums: Array, seen: int, is_ordered: bool, total: float, draw: int, order: Array, keys: Array
+) -> tuple[float, int, int]:
+    """Return the gain and the two sets of a column's best split or, given a `draw`, a random one.
+
+    `sums` has each bin's centred target and weight, and is left empty. With the target t and the
+    weight w on the left, a split lowers the variance in proportion to t^2 / (w (total - w)).
+    """
+    count = _sort_bins(sums, seen, is_ordered, order, keys)
+    first_cut = _random_below(count - 1, draw) if draw else -1
+    last_cut = first_cut if draw else count
+    has_gaps = is_ordered and seen < 0  # Their bit is the sign.
+
+    best_gain = 0.0
+    best_cut = -1
+    are_gaps_left = False
+    for gaps_first in range(2 if has_gaps else 1):
+        target = gaps_first * sums[GAP, 0]
+        weight = gaps_first * sums[GAP, 1]
+        for cut in range(min(last_cut + 1, count - 1 - gaps_first)):
+            target += sums[unsigned(order[unsigned(cut)]), 0]
+            weight += sums[unsigned(order[unsigned(cut)]), 1]
+            if cut >= first_cut:
                 gain = target * target / max(weight * (total - weight), 1e-12 * total * total)
-                if gain > best * (1 + _TIE):
-                    best, best_at, gaps_left = gain, at, side > 0
+                if gain > best_gain * (1 + _TIE):
+                    best_gain = gain
+                    best_cut = cut
+                    are_gaps_left = gaps_first > 0
+
     left = 0
-    for at in range(count):
-        left |= (at <= best_at) << order[unsigned(at)]
-        sums[unsigned(order[unsigned(at)]), 0] = sums[unsigned(order[unsigned(at)]), 1] = 0.0
-    if ordered and best_at >= 0:  # Empty bins go to the nearer side.
-        low, high = order[unsigned(best_at)], order[unsigned(best_at + 1)]
-        left = ~(-2 << (GAP - 1 if high == GAP else (low + high - (total > 2 * weight)) >> 1))
-        left, seen = left | gaps_left << GAP, seen | ~(1 << GAP)
-    if not ordered and count > _FEW_LEVELS:  # Sorting many levels fits noise.
-        best *= (_FEW_LEVELS / count) ** 0.5
-    return best, left, seen & ~left
+    for place in range(count):
+        found = order[unsigned(place)]
+        left |= (place <= best_cut) << found
+        sums[unsigned(found), 0] = 0.0
+        sums[unsigned(found), 1] = 0.0
+    if is_ordered and best_cut >= 0:
+        # Empty bins of a number go to the nearer side.
+        low = order[unsigned(best_cut)]
+        high = order[unsigned(best_cut + 1)]
+        last_left = GAP - 1 if high == GAP else (low + high - (total > 2 * weight)) >> 1
+        left = ~(-2 << last_left) | are_gaps_left << GAP
+        seen |= ~(1 << GAP)
+    if not is_ordered and count > _FEW_LEVELS:
+        best_gain *= (_FEW_LEVELS / count) ** 0.5
+    return best_gain, left, seen & ~left
+
+
+@step
+def _centre_targets(
+    rows: Array, labels: Array, targets: Array, weights: Array, salt: int, pairs: Array
+) -> float:
+    """Write each row's centred, weighted target and its weight, and return the total weight.
+
+    Without `targets`, each class gets a random number. The total is 0 if there is only one class.
+    """
+    weighted_sum = 0.0
+    total = 0.0
+    is_mixed = False
+    for i in range(unsigned(len(rows))):
+        row = unsigned(rows[i])
+        target = targets[row] if len(targets) else _random_bits(salt + labels[row]) / 2**31
+        pairs[i, 0] = target
+        pairs[i, 1] = weights[row]
+        weighted_sum += target * weights[row]
+        total += weights[row]
+        is_mixed |= labels[row] != labels[unsigned(rows[0])]
+    if not is_mixed:
+        return 0.0
+    mean = weighted_sum / total
+    for i in range(unsigned(len(rows))):
+        pairs[i, 0] = (pairs[i, 0] - mean) * pairs[i, 1]
+    return total
+
+
+@step
+def _fill_histograms(
+    bins: Array, rows: Array, pairs: Array, columns: Array, sums: Array, seen: Array
+) -> None:
+    """Add the rows' pairs to their bins of these columns, and note the sets of bins that occur."""
+    for c in range(len(columns)):
+        seen[c] = 0
+    for i in range(unsigned(len(rows))):
+        row = unsigned(rows[i])
+        pair = load(pairs, (i, 0), 2, 2)
+        for c in range(unsigned(len(columns))):
+            found = bins[row, unsigned(columns[c])]
+            store(sums, (c, found, 0), load(sums, (c, found, 0), 2, 2) + pair, 2)
+            seen[c] |= 1 << np.int64(found)
+
+
+@step
+def _partition(bins: Array, rows: Array, column: int, left: int, spare: Array) -> int:
+    """Move the rows that go left to the front, and return their number.
+
+    Each row is written to both sides, and only one side advances, which needs no branch.
+    """
+    n_left = 0
+    n_right = 0
+    for i in range(unsigned(len(rows))):
+        row = rows[i]
+        goes_left = left >> int(bins[unsigned(row), unsigned(column)]) & 1
+        rows[unsigned(n_left)] = row
+        spare[unsigned(n_right)] = row
+        n_left += goes_left
+        n_right += 1 - goes_left
+    for i in range(n_right):
+        rows[unsigned(n_left + i)] = spare[i]
+    return n_left
 
 
 @kernel
@@ -99,9 +194,10 @@ def grow_tree(
     bins: Bins,
     n_ordered: int,
     labels: Indices,
+    targets: Vector,
     weights: Vector,
-    bag: Indices,
-    columns: Indices,
+    bag: OutIndices,
+    columns: OutIndices,
     tries: int,
     at_random: bool,
     least_rows: int,
@@ -112,85 +208,93 @@ def grow_tree(
     """Split the rows of the `bag`, breadth first, until `out` is full. Returns the splits made.
 
     A split is (node, column, left bins, right bins), and the s-th makes nodes 2s + 1 and 2s + 2.
-    Each node gives every class a random number, and takes the split that leaves these the least
-    variance, among `tries` of the `columns`. For two classes that is Gini's criterion, and for more
-    it costs no more. The first `n_ordered` columns are numeric.
+    A node takes the split that leaves the `targets` the least variance, among `tries` of the
+    `columns`. Without targets it gives every class a random number, which for two classes is
+    Gini's criterion and for more costs no more. The first `n_ordered` columns are numeric. The bag
+    and the columns are left in another order.
     """
-    width, size = len(columns), len(bag)
-    rows, spare = np.empty(size, np.int64), np.empty(size, np.int64)
-    for i in range(size):
-        rows[i] = bag[i]
-    pool = np.empty(width, np.int64)
-    for j in range(width):
-        pool[j] = columns[j]
-    pairs, sums = np.empty((size, 2)), np.zeros((tries, GAP + 1, 2))
-    seen, order, keys = np.empty(tries, np.int64), np.empty(GAP + 1, np.int64), np.empty(GAP + 1)
-    spans = np.empty((2 * len(out) + 1, 3), np.int64)  # First row, last row and depth.
-    spans[0, 0], spans[0, 1], spans[0, 2] = 0, size, 0
-    made, node, draw = 0, -1, seed << 31 | 1
-    while node < 2 * made and made < len(out):
+    width = len(columns)
+    spare = np.empty(len(bag), np.int64)
+    pairs = np.empty((len(bag), 2))
+    sums = np.zeros((tries, GAP + 1, 2))
+    seen = np.empty(tries, np.int64)
+    order = np.empty(GAP + 1, np.int64)
+    keys = np.empty(GAP + 1)
+    spans = np.empty((2 * len(out) + 1, 3), np.int64)  # Each node's start, stop and depth.
+    _set_span(spans, 0, 0, len(bag), 0)
+
+    n_splits = 0
+    node = -1
+    draw = seed << 31 | 1  # Counts the random numbers, each of which is a function of it.
+    while node < 2 * n_splits and n_splits < len(out):
         node += 1
-        first, last, depth = unsigned(spans[node, 0]), unsigned(spans[node, 1]), spans[node, 2]
-        if last - first < least_rows or depth >= most_depth:
+        start = spans[node, 0]
+        stop = spans[node, 1]
+        depth = spans[node, 2]
+        if stop - start < least_rows or depth >= most_depth:
             continue
-        mean, total, mixed, draw = 0.0, 0.0, False, draw + 1
-        salt = _scrambled(draw) << 24
-        for i in range(first, last):
-            label, weight = labels[unsigned(rows[i])], weights[unsigned(rows[i])]
-            pairs[i, 0], pairs[i, 1] = _scrambled(salt + label) / 2**31, weight
-            mean, total = mean + pairs[i, 0] * weight, total + weight
-            mixed |= label != labels[unsigned(rows[first])]
-        if not mixed:
+        rows = bag[start:stop]
+        draw += 1
+        total = _centre_targets(rows, labels, targets, weights, _random_bits(draw) << 24, pairs)
+        if not total:
             continue
-        mean /= total
-        for i in range(first, last):
-            pairs[i, 0] = (pairs[i, 0] - mean) * pairs[i, 1]
-        best, column, left, right, done, wanted = 1e-24, -1, 0, 0, 0, tries
-        while wanted > 0 and done < width:  # Columns that are constant here do not count.
-            count = min(wanted, width - done)
+
+        best_gain = _LEAST_GAIN
+        best_column = -1
+        best_left = best_right = 0
+        n_tried = 0
+        n_wanted = tries
+        while n_wanted > 0 and n_tried < width:
+            count = min(n_wanted, width - n_tried)
+            for c in range(n_tried, n_tried + count):  # A partial Fisher-Yates shuffle.
+                draw += 1
+                other = c + _random_below(width - c, draw)
+                columns[c], columns[other] = columns[other], columns[c]
+            chosen = columns[n_tried : n_tried + count]
+            _fill_histograms(bins, rows, pairs, chosen, sums, seen)
             for c in range(count):
                 draw += 1
-                other = done + c + _below(width - done - c, draw)
-                pool[done + c], pool[other], seen[c] = pool[other], pool[done + c], 0
-            for i in range(first, last):
-                row, pair = unsigned(rows[i]), load(pairs, (i, 0), 2, 2)
-                for c in range(unsigned(count)):
-                    found = bins[row, unsigned(pool[unsigned(done) + c])]
-                    store(sums, (c, found, 0), load(sums, (c, found, 0), 2, 2) + pair, 2)
-                    seen[c] |= 1 << np.int64(found)
-            for c in range(count):
-                j, draw = pool[done + c], draw + 1
-                gain, ours, theirs = _cut(
-                    sums[c], seen[c], j < n_ordered, total, draw * at_random, order, keys
+                is_ordered = chosen[c] < n_ordered
+                gain, left, right = _split_column(
+                    sums[c], seen[c], is_ordered, total, draw if at_random else 0, order, keys
                 )
-                wanted -= seen[c] & (seen[c] - 1) != 0
-                if gain > best * (1 + _TIE):
-                    best, column, left, right = gain, j, ours, theirs
-            done += count
-        if column < 0:
+                if seen[c] & (seen[c] - 1):  # A column that is constant here is no try.
+                    n_wanted -= 1
+                if gain > best_gain * (1 + _TIE):
+                    best_gain = gain
+                    best_column = chosen[c]
+                    best_left = left
+                    best_right = right
+            n_tried += count
+        if best_column < 0:
             continue
-        middle, moved = spans[node, 0], 0
-        for i in range(first, last):
-            row = rows[i]
-            goes_left = left >> int(bins[unsigned(row), unsigned(column)]) & 1
-            rows[unsigned(middle)] = spare[unsigned(moved)] = row
-            middle, moved = middle + goes_left, moved + 1 - goes_left
-        for i in range(moved):
-            rows[unsigned(middle + i)] = spare[i]
-        out[made, 0], out[made, 1], out[made, 2], out[made, 3] = node, column, left, right
-        child, made = 2 * made + 1, made + 1
-        spans[child, 0], spans[child, 1], spans[child, 2] = first, middle, depth + 1
-        spans[child + 1, 0], spans[child + 1, 1], spans[child + 1, 2] = middle, last, depth + 1
-    return made
+
+        middle = start + _partition(bins, rows, best_column, best_left, spare)
+        out[n_splits, 0] = node
+        out[n_splits, 1] = best_column
+        out[n_splits, 2] = best_left
+        out[n_splits, 3] = best_right
+        _set_span(spans, 2 * n_splits + 1, start, middle, depth + 1)
+        _set_span(spans, 2 * n_splits + 2, middle, stop, depth + 1)
+        n_splits += 1
+    return n_splits
+
+
+@step
+def _set_span(spans: Array, node: int, start: int, stop: int, depth: int) -> None:
+    spans[node, 0] = start
+    spans[node, 1] = stop
+    spans[node, 2] = depth
 
 
 @step
 def _down(bins: Array, nodes: Array, row: int, node: int) -> Any:
-    """The child that the row goes on to, or else the node itself."""
+    """Return the child that the row goes on to, or else the node itself."""
     given = np.int64(bins[unsigned(row), unsigned(nodes[unsigned(node), 1])])
     found = given & GAP
     child = nodes[unsigned(node), 0] + (nodes[unsigned(node), 3] >> found & 1)
-    return child if nodes[unsigned(node), 2] >> found & (given <= GAP) else node
+    goes_on = nodes[unsigned(node), 2] >> found & (given <= GAP)
+    return child if goes_on else node
 
 
 @kernel
@@ -230,8 +334,36 @@ def count_cells(
             out[unsigned(parents[node]), k] += out[node, k]
 
 
+@kernel
+def sum_residuals(
+    cells: Indices,
+    labels: Indices,
+    weights: Vector,
+    posteriors: Matrix,
+    parents: Indices,
+    out: OutStack,
+) -> None:
+    """Fill (nodes, classes, 2) zeros with the log-likelihood's slope and curvature in one tree.
+
+    These are the sums of y - p and of p (1 - p) over the rows that reach each node.
+    """
+    n_classes = posteriors.shape[1]
+    for i in range(len(labels)):
+        node = unsigned(cells[i])
+        out[node, unsigned(labels[i]), 0] += weights[i]
+        for k in range(unsigned(n_classes)):
+            expected = weights[i] * posteriors[i, k]
+            out[node, k, 0] -= expected
+            out[node, k, 1] += expected * (1 - posteriors[i, k])
+    for node in range(len(parents) - 1, 0, -1):
+        for k in range(n_classes):
+            out[parents[node], k, 0] += out[node, k, 0]
+            out[parents[node], k, 1] += out[node, k, 1]
+
+
 @step
 def _ratio(share: float, overall: float) -> float:
+    """Return a class's share of a node over its share of all rows, with the floor."""
     return (share / overall + FLOOR) / (1 + FLOOR) if overall > 0 else 1.0
 
 
@@ -239,21 +371,23 @@ def _ratio(share: float, overall: float) -> float:
 def smooth_cells(
     counts: Matrix, parents: Indices, shares: Vector, alphas: Vector, out: OutStack
 ) -> None:
-    """(alphas, nodes, classes): P(node | class) / P(node), with the floor.
+    """Write (alphas, nodes, classes) ratios P(node | class) / P(node), with the floor.
 
     A node's class shares are its counts, plus alpha pseudo-rows with its parent's shares. Those of
     a root are `shares`.
     """
     n_nodes, n_classes = counts.shape
     for node in range(n_nodes):
-        parent, size = unsigned(parents[node]), 0.0
+        parent = unsigned(parents[node])
+        is_root = parents[node] == node
+        size = 0.0
         for k in range(n_classes):
             size += counts[node, k]
         for a in range(len(alphas)):
             scale = 1 / (size + alphas[a])
             for k in range(n_classes):
-                above = (counts[node, k] + alphas[a] * out[a, parent, k]) * scale
-                out[a, node, k] = shares[k] if parents[node] == node else above
+                smoothed = (counts[node, k] + alphas[a] * out[a, parent, k]) * scale
+                out[a, node, k] = shares[k] if is_root else smoothed
     for a in range(len(alphas)):
         for node in range(n_nodes):
             for k in range(n_classes):
@@ -261,7 +395,10 @@ def smooth_cells(
 
 
 @step
-def _shift(counts: Array, sizes: Array, parents: Array, node: int, k: int, weight: float) -> None:
+def _add_to_path(
+    counts: Array, sizes: Array, parents: Array, node: int, k: int, weight: float
+) -> None:
+    """Add a row of class k to a node and its ancestors, but for the root."""
     while node:
         counts[node, k] += weight
         sizes[node] += weight
@@ -290,58 +427,74 @@ def hold_out(
     (alphas, classes) ratios, as `smooth_cells` would give them.
     """
     n_nodes, n_classes = counts.shape
-    sizes, found = np.zeros(n_nodes), np.empty((3, n_classes))
+    found = np.empty((3, n_classes))
+    sizes = np.zeros(n_nodes)
     for node in range(n_nodes):
         for k in range(n_classes):
             sizes[node] += counts[node, k]
-    first = 0
-    while first < len(rows):
-        last = first + 1
-        while last < len(rows) and groups[rows[last]] == groups[rows[first]]:
-            last += 1
-        alone = last == first + 1  # Then the row is subtracted in passing, which is quicker.
-        for i in range(first, first if alone else last):
-            _shift(counts, sizes, parents, cells[rows[i]], labels[rows[i]], -weights[rows[i]])
-        for i in range(first, last):
-            row = rows[i]
-            own, slot, weight = labels[row], slots[row], weights[row] * alone
-            low, high = (own, own + 1) if slot < 0 else (0, n_classes)
-            for k in range(low, high):
+
+    start = 0
+    while start < len(rows):
+        stop = start + 1
+        while stop < len(rows) and groups[rows[stop]] == groups[rows[start]]:
+            stop += 1
+        # A row that is a group by itself is subtracted in passing, which is quicker.
+        is_alone = stop == start + 1
+        taken_out = rows[start : start if is_alone else stop]
+        for row in taken_out:
+            _add_to_path(counts, sizes, parents, cells[row], labels[row], -weights[row])
+
+        for row in rows[start:stop]:
+            own = labels[row]
+            slot = slots[row]
+            weight = weights[row] if is_alone else 0.0
+            first_class = own if slot < 0 else 0
+            last_class = own if slot < 0 else n_classes - 1
+            for k in range(first_class, last_class + 1):
                 found[0, k] = found[1, k] = found[2, k] = 0.0
-            node, fine, medium, coarse = unsigned(cells[row]), 1.0, 1.0, 1.0
-            while node:  # Each node takes its part of what those below it have left.
+            # Unrolling the smoothing, each node takes its part of what those below it have left.
+            fine = medium = coarse = 1.0
+            node = unsigned(cells[row])
+            while node:
                 size = max(sizes[node] - weight, 0.0)
-                fine, medium = fine / (size + alphas[0]), medium / (size + alphas[1])
+                fine /= size + alphas[0]
+                medium /= size + alphas[1]
                 coarse /= size + alphas[2]
-                for k in range(unsigned(low), unsigned(high)):
-                    count = max(counts[node, k] - weight * (k == unsigned(own)), 0.0)
+                for k in range(unsigned(first_class), unsigned(last_class + 1)):
+                    count = max(counts[node, k] - (weight if k == unsigned(own) else 0.0), 0.0)
                     found[0, k] += fine * count
                     found[1, k] += medium * count
                     found[2, k] += coarse * count
-                fine, medium, coarse = fine * alphas[0], medium * alphas[1], coarse * alphas[2]
+                fine *= alphas[0]
+                medium *= alphas[1]
+                coarse *= alphas[2]
                 node = unsigned(parents[node])
             fits[row] += found[0, own] + fine * shares[own]
-            for k in range(0 if slot < 0 else n_classes):
-                out[slot, 0, k] *= _ratio(found[0, k] + fine * shares[k], shares[k])
-                out[slot, 1, k] *= _ratio(found[1, k] + medium * shares[k], shares[k])
-                out[slot, 2, k] *= _ratio(found[2, k] + coarse * shares[k], shares[k])
-        for i in range(first, first if alone else last):
-            _shift(counts, sizes, parents, cells[rows[i]], labels[rows[i]], weights[rows[i]])
-        first = last
+            if slot >= 0:
+                for k in range(n_classes):
+                    out[slot, 0, k] *= _ratio(found[0, k] + fine * shares[k], shares[k])
+                    out[slot, 1, k] *= _ratio(found[1, k] + medium * shares[k], shares[k])
+                    out[slot, 2, k] *= _ratio(found[2, k] + coarse * shares[k], shares[k])
+
+        for row in taken_out:
+            _add_to_path(counts, sizes, parents, cells[row], labels[row], weights[row])
+        start = stop
 
 
 @kernel
 def add_cells(cells: Integers, table: Matrix, out: OutMatrix) -> None:
-    """out[k, i] is the sum over trees of table[cells[tree, i], k]."""
+    """Write out[k, i], the sum over trees of table[cells[tree, i], k], eight classes at a time."""
     n_classes, n_rows = out.shape
     totals = np.empty((_TILE, 8))
     for start in range(0, n_rows, _TILE):
+        n_tiled = min(_TILE, n_rows - start)
         for first in range(0, n_classes, 8):
-            rows, count = min(_TILE, n_rows - start), min(8, n_classes - first)
+            count = min(8, n_classes - first)
             for tree in range(len(cells)):
-                for i in range(rows):
+                n_kept = 8 if tree else 0  # The first tree starts from zeros.
+                for i in range(n_tiled):
                     found = load(table, (cells[tree, unsigned(start + i)], first), 8, count)
-                    store(totals, (i, 0), found + load(totals, (i, 0), 8, 8 * (tree > 0)), 8)
+                    store(totals, (i, 0), found + load(totals, (i, 0), 8, n_kept), 8)
             for k in range(count):
-                for i in range(rows):
+                for i in range(n_tiled):
                     out[first + k, unsigned(start + i)] = totals[i, k]

@@ -4,6 +4,7 @@ A tree's log P(cell | class) is a class-conditional likelihood, so its mean over
 semi-naive Bayes model.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -20,11 +21,15 @@ ALPHAS = np.array([0.4, 4.0, 60.0])  # Pseudo-rows that draw a node's shares tow
 N_TERMS = len(ALPHAS) + 1
 MOST_DEPTH = 16  # It bounds the time of a walk down a tree.
 _MOST_BYTES = 2.2e6  # For all the trees, which bounds the model file.
-_LEAST_ROWS = 4  # In a node that is split.
-_FEW_ROWS = 1000  # Too few to repay a second thread.
-_TRIED_SHARE, _MOST_TRIES = 0.6, 10  # Of the columns, at each node.
+_LEAST_ROWS_TO_SPLIT = 4  # Fewer could only make cells of one row.
+_LEAST_ROWS_FOR_THREADS = 1000  # Fewer do not repay a second thread.
+# A node tries this share of the columns. Past this many it tries their root, as random forests do.
+_TRIED_SHARE = 0.6
+_MOST_TRIES = 10
 # A row counts as its miss under earlier trees, plus so many times the mean miss, round by round.
+# Uneven rounds find the borders of the classes, and even ones guard against noisy labels.
 _EVENNESS = (0.1, 0.1, 1.0, 1.0)
+_NO_TARGETS = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Forest:
 
     @staticmethod
     def joined(singles: list["Forest"]) -> "Forest":
+        """Return one forest of these single trees: all the roots, then each tree's other nodes."""
         splits = np.concatenate([tree.splits for tree in singles])
         sizes = np.array([len(tree.splits) for tree in singles])
         owners = np.repeat(np.arange(len(singles)), sizes)
@@ -52,41 +58,50 @@ class Forest:
 
     @cached_property
     def nodes(self) -> Array:
-        """As `find_cells` takes them."""
+        """Return (nodes, 4) integers, as `find_cells` takes them."""
         nodes = np.zeros((len(self.parents), 4), np.int64)
         at, columns, left, right = self.splits.T
-        nodes[at, 0], nodes[at, 1] = np.arange(self.n_trees, len(nodes), 2), columns
-        nodes[at, 2], nodes[at, 3] = left | right, right
+        nodes[at, 0] = np.arange(self.n_trees, len(nodes), 2)
+        nodes[at, 1] = columns
+        nodes[at, 2] = left | right
+        nodes[at, 3] = right
         return nodes
 
     def cells(self, bins: Array) -> Array:
-        """(trees, rows): the node where each row stops."""
+        """Return (trees, rows): the node where each row stops."""
         out = np.empty((self.n_trees, len(bins)), np.int64)
         trees.find_cells(bins, self.nodes, out)
         return out
 
     def paths(self, cells: Array) -> list[Array]:
-        """The cells, their parents, and so on until all are roots."""
+        """Return the cells, their parents, and so on until all are roots."""
         steps = [cells]
         while steps[-1].max(initial=0) >= self.n_trees:
             steps.append(self.parents[steps[-1]])
         return steps
 
     def of_children(self, counts: Array) -> Array:
-        """(nodes, classes): the sum of the counts of each node's children."""
+        """Return (nodes, classes): the sum of the counts of each node's children."""
         out = np.zeros_like(counts)
         out[self.splits[:, 0]] = counts[self.n_trees :: 2] + counts[self.n_trees + 1 :: 2]
         return out
 
     def count(self, cells: Array, labels: Array, weights: Array, n_classes: int) -> Array:
-        """(nodes, classes): the weight of the rows that reach each node."""
+        """Return (nodes, classes): the weight of the rows that reach each node."""
         out = np.zeros((len(self.parents), n_classes))
         trees.count_cells(cells, labels, weights, self.parents, out)
         return out
 
 
+def sum_over_trees(cells: Array, table: Array) -> Array:
+    """Return (classes, rows) sums of a (nodes, classes) table over the (trees, rows) cells."""
+    out = np.empty((table.shape[1], cells.shape[1]))
+    trees.add_cells(cells, table, out)
+    return out
+
+
 def terms_of(log_ratios: Array, narrowing: Array, shares: Array) -> Array:
-    """(terms, cells, classes), from (alphas, cells, classes) log ratios, which it overwrites.
+    """Return (terms, cells, classes) from (alphas, cells, classes) log ratios, which it overwrites.
 
     Each finer smoothing gives the evidence that it adds to the next coarser, so that stacking can
     leave out main effects that other views hold already. The mean of logs is biased against rare
@@ -99,8 +114,9 @@ def terms_of(log_ratios: Array, narrowing: Array, shares: Array) -> Array:
 
 
 def most_splits(n_classes: int) -> int:
-    """Of one tree, for the counts and splits of a whole forest to stay within their size."""
-    return int(_MOST_BYTES / (ROUNDS * BAGS) / (16 * n_classes + 32))
+    """Return the splits that one tree may have, for a whole forest to stay within its size."""
+    bytes_a_split = 2 * 8 * n_classes + 4 * 8  # Two nodes' counts, and the split itself.
+    return int(_MOST_BYTES / (ROUNDS * BAGS) / bytes_a_split)
 
 
 class Tree(NamedTuple):
@@ -125,57 +141,73 @@ class BinnedRows:
         return np.bincount(self.labels, self.weights, self.n_classes) / self.weights.sum()
 
     def select(self, kept: Array) -> "BinnedRows":
-        """The columns in a mask."""
+        """Return it with only the columns in a mask."""
         n_ordered = int(kept[: self.n_ordered].sum())
         return replace(self, bins=self.bins.compress(kept, axis=1), n_ordered=n_ordered)
+
+    def grow_tree(
+        self,
+        bag: Array,
+        weights: Array,
+        seed: int,
+        *,
+        most_splits: int,
+        tries: int,
+        least_rows: int,
+        at_random: bool = False,
+        targets: Array = _NO_TARGETS,
+    ) -> Forest:
+        """Return one tree on the rows in the bag, which parts their classes or their targets."""
+        splits = np.empty((most_splits, 4), np.int64)
+        rows = self.bins, self.n_ordered, self.labels, targets, weights, bag.copy()
+        limits = tries, at_random, least_rows, MOST_DEPTH
+        n_splits = trees.grow_tree(*rows, self._columns.copy(), *limits, seed, splits)
+        return Forest(1, splits[:n_splits])
 
     def grow(
         self, scored: Array, random: np.random.Generator, rounds: int = ROUNDS
     ) -> tuple[list[Tree], Array]:
-        """Trees, and the out-of-bag (terms, rows, classes) scores of the `scored` rows.
+        """Return trees, and the out-of-bag (terms, rows, classes) scores of the `scored` rows.
 
         Rounds take turns at best and random cuts, and each attends more to the rows that earlier
         ones got wrong (Breiman's arcing). That shapes the cells only: counts use plain weights.
         """
-        n_rows, n_classes, width = len(self.labels), self.n_classes, self.bins.shape[1]
-        by_group, slots = np.argsort(self.groups, kind="stable"), np.full(n_rows, -1)
-        slots[scored] = np.arange(len(scored))
-        fits, narrowing = np.zeros((2, n_rows))
-        products = np.ones((len(scored), len(ALPHAS), n_classes))
-        tries = min(int(np.ceil(_TRIED_SHARE * width)), max(_MOST_TRIES, int(width**0.5)))
-        room = min(most_splits(n_classes), n_rows)
-        least = max(_LEAST_ROWS, n_rows // (2 * room))
-
-        def grow_one(attention: Array, at_random: bool, job: tuple[Array, int]) -> Tree:
-            (outside, seed), splits = job, np.empty((room, 4), np.int64)
-            rows = self.bins, self.n_ordered, self.labels, attention, np.flatnonzero(~outside)
-            limits = tries, at_random, least, MOST_DEPTH
-            made = trees.grow_tree(*rows, self._columns, *limits, seed, splits)
-            tree = Forest(1, splits[:made])
-            cells = tree.cells(self.bins)
-            counts = tree.count(cells, self.labels, self.weights, n_classes)
-            held = by_group[outside[by_group]]
-            # No other tree of the round writes to these rows.
-            sizes = np.einsum("nk->n", counts)
-            narrowing[held] += 1 - sizes[cells[0, held]] / sizes[0]
-            known = counts, tree.parents, self.shares, ALPHAS, cells[0], self.labels, self.weights
-            trees.hold_out(*known, self.groups, held, slots, fits, products)
-            return Tree(tree, cells, outside)
-
+        out_of_bag = _OutOfBag(self, scored)
         grown: list[Tree] = []
-        for done in range(rounds):
-            misses = (1 - fits / max(done, 1)).clip(1e-6)
-            attention = self.weights * (misses + _EVENNESS[done % len(_EVENNESS)] * misses.mean())
-            parts, seeds = self._parts(random), random.integers(2**31, size=BAGS).tolist()
+        for n_done in range(rounds):
+            misses = (1 - out_of_bag.fits / max(n_done, 1)).clip(1e-6)
+            evenness = _EVENNESS[n_done % len(_EVENNESS)]
+            attention = self.weights * (misses + evenness * misses.mean())
+            parts = self._parts(random)
+            seeds = random.integers(2**31, size=BAGS).tolist()
             jobs = [(parts == part, seed) for part, seed in enumerate(seeds)]
-            grow = partial(grow_one, attention / attention.mean(), done % 2 > 0)
-            grown += in_parallel(grow, jobs, light=n_rows < _FEW_ROWS)
-        log_ratios = np.log(products.transpose(1, 0, 2))
-        return grown, terms_of(log_ratios, narrowing[scored], self.shares) / rounds
+            grow = partial(self._grow_bag, out_of_bag, attention / attention.mean(), n_done % 2 > 0)
+            grown += in_parallel(grow, jobs, light=len(self.labels) < _LEAST_ROWS_FOR_THREADS)
+        return grown, out_of_bag.terms() / rounds
+
+    def _grow_bag(
+        self, out_of_bag: "_OutOfBag", attention: Array, at_random: bool, job: tuple[Array, int]
+    ) -> Tree:
+        """Return a tree on all but the job's rows, after scoring those."""
+        outside, seed = job
+        n_rows, width = self.bins.shape
+        room = min(most_splits(self.n_classes), n_rows)
+        forest = self.grow_tree(
+            np.flatnonzero(~outside),
+            attention,
+            seed,
+            most_splits=room,
+            tries=min(math.ceil(_TRIED_SHARE * width), max(_MOST_TRIES, math.isqrt(width))),
+            least_rows=max(_LEAST_ROWS_TO_SPLIT, n_rows // (2 * room)),
+            at_random=at_random,
+        )
+        tree = Tree(forest, forest.cells(self.bins), outside)
+        out_of_bag.add(tree)
+        return tree
 
     @cached_property
     def _columns(self) -> Array:
-        """In an order set by their contents, so that the table's own order changes no tree."""
+        """Return the columns in an order set by their contents, so that theirs changes no tree."""
         some = self.bins[:: len(self.bins) // 256 + 1]
         mixers = np.random.default_rng(0).integers(2**40, size=len(some))
         return np.argsort(mixers @ some, kind="stable")
@@ -187,8 +219,42 @@ class BinnedRows:
         return labels
 
     def _parts(self, random: np.random.Generator) -> Array:
-        """Each row's part, stratified by class."""
-        order = random.permutation(len(self._group_labels))
-        parts = np.empty_like(order)
-        parts[order[np.argsort(self._group_labels[order], kind="stable")]] = np.arange(len(order))
-        return (parts % BAGS)[self.groups]
+        """Return the bag that each row is left out of. Groups are dealt out class by class."""
+        shuffled = random.permutation(len(self._group_labels))
+        by_class = shuffled[np.argsort(self._group_labels[shuffled], kind="stable")]
+        parts = np.empty_like(by_class)
+        parts[by_class] = np.arange(len(by_class)) % BAGS
+        return parts[self.groups]
+
+
+class _OutOfBag:
+    """What trees say of the rows that they were not grown on, summed over the trees so far.
+
+    The trees of a round leave out different rows, so they may be added from several threads.
+    """
+
+    def __init__(self, rows: BinnedRows, scored: Array) -> None:
+        self._rows = rows
+        self._scored = scored
+        self._by_group = np.argsort(rows.groups, kind="stable")
+        self._slots = np.full(len(rows.labels), -1)
+        self._slots[scored] = np.arange(len(scored))
+        self._narrowing = np.zeros(len(rows.labels))
+        self._ratios = np.ones((len(scored), len(ALPHAS), rows.n_classes))  # Their product.
+        self.fits = np.zeros(len(rows.labels))  # The share of each row's own class.
+
+    def add(self, tree: Tree) -> None:
+        rows = self._rows
+        counts = tree.forest.count(tree.cells, rows.labels, rows.weights, rows.n_classes)
+        held = self._by_group[tree.outside[self._by_group]]
+        cells = tree.cells[0]
+        sizes = np.einsum("nk->n", counts)
+        self._narrowing[held] += 1 - sizes[cells[held]] / sizes[0]
+        smoothing = counts, tree.forest.parents, rows.shares, ALPHAS
+        members = cells, rows.labels, rows.weights, rows.groups
+        trees.hold_out(*smoothing, *members, held, self._slots, self.fits, self._ratios)
+
+    def terms(self) -> Array:
+        """Return the scored rows' (terms, rows, classes) scores."""
+        log_ratios = np.log(self._ratios.transpose(1, 0, 2))
+        return terms_of(log_ratios, self._narrowing[self._scored], self._rows.shares)

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from posteriori.kernels.threads import spans
-from posteriori.kernels.trees import add_cells, smooth_cells
+from posteriori.kernels.trees import smooth_cells
 from posteriori.model.blocks.base import Scorer, View, counted, listing
 from posteriori.model.blocks.binning import Binning
 from posteriori.model.state import State, Stored, require
@@ -19,6 +19,7 @@ from posteriori.statistics.forest import (
     N_TERMS,
     BinnedRows,
     Forest,
+    sum_over_trees,
     terms_of,
 )
 from posteriori.statistics.scatter import reciprocal, spaced
@@ -110,16 +111,16 @@ class TreesBlock(View):
         def score(span: slice) -> Array:
             cells = self.forest.cells(read(span))
             if table is not None:
-                return _summed(cells, table)
+                return sum_over_trees(cells, table)
             cells, terms = self._visited(cells)
-            return _summed(cells, self._weighted(terms))
+            return sum_over_trees(cells, self._weighted(terms))
 
         return score
 
     def terms(self, batch: Batch) -> Iterator[Array]:
         """Each term's (classes, rows) scores, unweighted."""
         cells, terms = self._visited(self.forest.cells(self.binning(batch)))
-        return (_summed(cells, np.ascontiguousarray(term)) / len(cells) for term in terms)
+        return (sum_over_trees(cells, np.ascontiguousarray(term)) / len(cells) for term in terms)
 
     def positions(self, schema: Schema) -> list[int]:
         numeric, categorical = map(schema.positions, self.kinds)
@@ -235,9 +236,3 @@ class TreesBlock(View):
             state.number("grown_on", 1),
             state.number("unit", float(np.finfo(np.float64).tiny)),
         )
-
-
-def _summed(cells: Array, table: Array) -> Array:
-    out = np.empty((table.shape[1], cells.shape[1]))
-    add_cells(cells, table, out)
-    return out
