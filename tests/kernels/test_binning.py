@@ -56,9 +56,12 @@ def test_bin_rows(random, layout, n_rows):
     numbers[::3, 0], numbers[::4, 2], edges[0, 5:], edges[1, -1] = np.nan, edges[0, 2], 9, 9
     lookup = np.array([GAP, 2, GAP, 0])
     out = np.empty((n_rows, 3), np.uint8)
-    columns, signs = np.array([2, 0, 1]), np.array([1.0, -1.0])
-    bin_rows(layout(numbers), layout(codes), columns, signs, edges, np.r_[2, lookup], out)
-    assert (out == plain_bin_rows(numbers[:, [2, 0]] * signs, edges, codes[:, 1], lookup)).all()
+    columns, partners = np.array([2, 0]), np.array([2, 1])
+    signs, slopes = np.array([1.0, -1.0]), np.array([0.0, 0.5])
+    features = layout(numbers), columns, partners, signs, slopes, edges
+    bin_rows(*features, layout(codes), np.array([1]), np.r_[2, lookup], out)
+    values = numbers[:, columns] * signs + numbers[:, partners] * slopes
+    assert (out == plain_bin_rows(values, edges, codes[:, 1], lookup)).all()
 
 
 def plain_sum_by_bin(bins, values):

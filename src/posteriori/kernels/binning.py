@@ -119,30 +119,41 @@ def _edges_between(distinct: Array, rooms: Array, count: int, out: Array) -> Non
 @kernel
 def bin_rows(
     numbers: Rows,
-    codes: Codes,
     columns: Indices,
+    partners: Indices,
     signs: Vector,
+    slopes: Vector,
     edges: Matrix,
+    codes: Codes,
+    categorical: Indices,
     lookup: Indices,
     out: OutBins,
 ) -> None:
-    """The bins of these columns: numeric ones, each with its sign and edges, then categorical ones.
+    """Write the bins of some numeric features, and then of some categorical columns.
 
-    The bin of code c in the j-th of the latter is lookup[lookup[j] + c], for c from -1.
+    A numeric feature is its sign times its column, plus its slope times its partner. The bin of
+    code c in the j-th categorical column is lookup[lookup[j] + c], for c from -1.
     """
+    n_numeric = unsigned(len(columns))
     for start in range(0, len(out), _TILE):
-        first, last = unsigned(start), unsigned(min(start + _TILE, len(out)))
-        for j in range(unsigned(len(edges))):
-            column, sign = unsigned(columns[j]), signs[j]
-            for i in range(first, last):
-                value, found = numbers[i, column] * sign, 0
+        first = unsigned(start)
+        stop = unsigned(min(start + _TILE, len(out)))
+        for j in range(n_numeric):
+            column = unsigned(columns[j])
+            partner = unsigned(partners[j])
+            sign = signs[j]
+            slope = slopes[j]
+            for i in range(first, stop):
+                value = numbers[i, column] * sign + numbers[i, partner] * slope
+                found = 0
                 for half in (32, 16, 8, 4, 2, 1):  # NaN passes every edge, and so reaches GAP.
                     found += half * (not value <= edges[j, unsigned(found + half - 1)])
                 out[i, j] = found
-        for j in range(unsigned(len(edges)), unsigned(len(columns))):
-            column, origin = unsigned(columns[j]), lookup[unsigned(j - unsigned(len(edges)))]
-            for i in range(first, last):
-                out[i, j] = lookup[unsigned(origin + codes[i, column])]
+        for j in range(unsigned(len(categorical))):
+            column = unsigned(categorical[j])
+            origin = lookup[j]
+            for i in range(first, stop):
+                out[i, n_numeric + j] = lookup[unsigned(origin + codes[i, column])]
 
 
 @kernel

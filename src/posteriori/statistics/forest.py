@@ -80,6 +80,12 @@ class Forest:
             steps.append(self.parents[steps[-1]])
         return steps
 
+    def stopping_at(self, stopped: Array) -> "Forest":
+        """Return a copy in which no row passes the splits in a mask."""
+        splits = self.splits.copy()
+        splits[stopped, 2:] = 0
+        return Forest(self.n_trees, splits)
+
     def of_children(self, counts: Array) -> Array:
         """Return (nodes, classes): the sum of the counts of each node's children."""
         out = np.zeros_like(counts)

@@ -105,7 +105,7 @@ class BinnedHistogramBlock(HistogramBlock):
 
     def positions(self, schema: Schema) -> list[int]:
         numeric = schema.positions(Kind.NUMERIC)
-        return [numeric[j] for j in self.binning.numeric]
+        return [numeric[j] for j in self.binning.numbers.columns]
 
     def withholding(self, schema: Schema, position: int) -> Self:
         counts = [column.counts for column in self.columns]
@@ -116,7 +116,7 @@ class BinnedHistogramBlock(HistogramBlock):
         return self
 
     def marginal(self, columns: Array) -> Self | None:
-        kept = np.isin(self.binning.numeric, columns)
+        kept = self.binning.within(columns)
         if not kept.any():
             return None
         return replace(
@@ -141,7 +141,7 @@ class BinnedHistogramBlock(HistogramBlock):
     @classmethod
     def restore(cls, state: State) -> Self:
         binning = Binning.restore(state.part("binning"))
-        require(len(binning.numeric) == len(binning) > 0, "binning")
+        require(binning.n_numeric == len(binning) > 0, "binning")
         counts = state.floats("counts", "classes", len(binning) * N_BINS, least=0)
         units = state.floats("units", "classes", least=1e-300)
         blank = cls.blank(binning, units).weighted(state.floats("weights", 2, least=0))

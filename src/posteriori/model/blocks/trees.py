@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Self
 
 import numpy as np
@@ -26,7 +27,9 @@ from posteriori.statistics.scatter import reciprocal, spaced
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Kind, Schema
 
-_SPAN = 4096  # Rows at a time, which bounds the memory of their cells in every tree.
+_SPAN_ROWS = 4096  # Explained at a time, which bounds the memory of their paths in every tree.
+_COUNTED_CELLS = 2**22  # Numbers counted at a time, as if a row had at least `_LEAST_WIDTH`.
+_LEAST_WIDTH = 256
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,14 @@ class TreesBlock(View):
 
     def summarise(self, batch: Batch, labels: Array, n_classes: int) -> Self:
         read = self.binning.reader(batch)
-        size = 2**22 // max(batch.numeric.shape[1], 256) + 1
+        size = _COUNTED_CELLS // max(batch.numeric.shape[1], _LEAST_WIDTH) + 1
         weights = np.ones(len(batch)) if batch.weights is None else batch.weights
-        parts = (
-            self.forest.count(self.forest.cells(read(span)), labels[span], weights[span], n_classes)
-            for span in spans(len(batch), size)
-        )
-        return replace(self, counts=sum(parts, next(parts)))
+
+        def count(span: slice) -> Array:
+            cells = self.forest.cells(read(span))
+            return self.forest.count(cells, labels[span], weights[span], n_classes)
+
+        return replace(self, counts=reduce(iadd, map(count, spans(len(batch), size))))
 
     def placed(self, index: Array, n_classes: int) -> Self:
         return replace(self, counts=np.ascontiguousarray(spaced(self.counts.T, index, n_classes).T))
@@ -70,106 +74,100 @@ class TreesBlock(View):
     def rescaled(self, units: Array) -> Self:
         return replace(self, unit=self.unit * float(units.min()))
 
-    def _terms(self, counts: Array, parents: Array) -> Array:
-        """(terms, nodes, classes) of these nodes, which include their ancestors."""
-        total = self.counts[0].sum()
-        shares, ratios = self.counts[0] * reciprocal(total), np.empty((len(ALPHAS), *counts.shape))
+    def _terms(self) -> Array:
+        """Return (terms, nodes, classes): what a row that stops in each node adds to each term."""
+        narrowing = 1 - np.einsum("nk->n", self.counts) * reciprocal(self.counts[0].sum())
+        narrowing[: self.forest.n_trees] = 0
+        return terms_of(self.log_ratios(ALPHAS), narrowing.clip(0), self._shares)
+
+    @property
+    def _shares(self) -> Array:
+        return self.counts[0] * reciprocal(self.counts[0].sum())
+
+    def log_ratios(self, alphas: Array) -> Array:
+        """Return (alphas, nodes, classes) log P(node | class) / P(node), at these smoothings."""
         # The weights were tuned to the contrast between the smoothings, which more rows would
         # wash out if the pseudo-rows did not grow with them.
-        smooth_cells(
-            counts, parents, shares, ALPHAS * max(self.unit, total / self.grown_on), ratios
-        )
-        narrowing = np.maximum(1 - np.einsum("nk->n", counts) * reciprocal(total), 0)
-        narrowing[: self.forest.n_trees] = 0
-        return terms_of(np.log(ratios, out=ratios), narrowing, shares)
-
-    def _weighted(self, terms: Array) -> Array:
-        return np.einsum("t,tnk->nk", self.weights / self.forest.n_trees, terms)
+        row_weight = max(self.unit, self.counts[0].sum() / self.grown_on)
+        ratios = np.empty((len(alphas), *self.counts.shape))
+        smooth_cells(self.counts, self.forest.parents, self._shares, alphas * row_weight, ratios)
+        return np.log(ratios, out=ratios)
 
     @cached_property
     def table(self) -> Array:
-        """(nodes, classes): what a row that stops in each node adds to its scores."""
-        return self._weighted(self._terms(self.counts, self.forest.parents))
-
-    def _are_few(self, n_rows: int) -> bool:
-        return 0 < 4 * n_rows * self.forest.n_trees * MOST_DEPTH < len(self.counts)
-
-    def _visited(self, cells: Array) -> tuple[Array, Array]:
-        """The cells' places among some nodes, and the terms of those nodes."""
-        if not self._are_few(cells.shape[1]):
-            return cells, self._terms(self.counts, self.forest.parents)
-        nodes = np.unique(np.concatenate(self.forest.paths(cells), axis=None))
-        parents = np.searchsorted(nodes, self.forest.parents[nodes])
-        return np.searchsorted(nodes, cells), self._terms(self.counts[nodes], parents)
+        """Return (nodes, classes): what a row that stops in each node adds to its scores."""
+        return np.einsum("t,tnk->nk", self.weights / self.forest.n_trees, self._terms())
 
     def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
         read = self.binning.reader(batch)
-        # A stream scores a few rows with each new block, and should not pay for its whole table.
-        table = None if self._are_few(len(batch)) and "_used" not in vars(self) else self.table
-        vars(self)["_used"] = True
-
-        def score(span: slice) -> Array:
-            cells = self.forest.cells(read(span))
-            if table is not None:
-                return sum_over_trees(cells, table)
-            cells, terms = self._visited(cells)
-            return sum_over_trees(cells, self._weighted(terms))
-
-        return score
+        table = self.table
+        return lambda span: sum_over_trees(self.forest.cells(read(span)), table)
 
     def terms(self, batch: Batch) -> Iterator[Array]:
-        """Each term's (classes, rows) scores, unweighted."""
-        cells, terms = self._visited(self.forest.cells(self.binning(batch)))
-        return (sum_over_trees(cells, np.ascontiguousarray(term)) / len(cells) for term in terms)
+        cells = self.forest.cells(self.binning(batch))
+        for term in self._terms():
+            yield sum_over_trees(cells, np.ascontiguousarray(term)) / self.forest.n_trees
+
+    def _sources(self, schema: Schema) -> Array:
+        """Return (features, 2): the positions in the schema of each feature's columns."""
+        numeric, categorical = (np.array(schema.positions(kind)) for kind in self.kinds)
+        return self.binning.sources(numeric, categorical)
 
     def positions(self, schema: Schema) -> list[int]:
-        numeric, categorical = map(schema.positions, self.kinds)
-        return [numeric[j] for j in self.binning.numeric] + [
-            categorical[j] for j in self.binning.categorical
-        ]
+        return list(dict.fromkeys(self._sources(schema).ravel().tolist()))
+
+    def _by_column(self, by_feature: Array) -> Array:
+        """Return (..., features) amounts in the order of `positions`. A pair shares its amount."""
+        numbers = self.binning.numbers
+        n_numeric = 1 + np.maximum(numbers.columns, numbers.partners).max(initial=-1)
+        n_columns = n_numeric + 1 + self.binning.categorical.max(initial=-1)
+        sources = self.binning.sources(np.arange(n_numeric), np.arange(n_numeric, n_columns))
+        out = np.zeros((n_columns, *by_feature.shape[:-1]))
+        for source in sources.T:
+            np.add.at(out, source, by_feature.T / 2)
+        return out[list(dict.fromkeys(sources.ravel().tolist()))].T
 
     def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
-        """Each step down a tree changes the scores, and the split's column gets the change."""
-        read, width = self.binning.reader(batch), len(self.binning)
+        """Each step down a tree changes the scores, and the split's feature gets the change."""
+        read = self.binning.reader(batch)
+        width = len(self.binning)
         out = np.zeros((len(batch), width))
-        for span in spans(len(batch), _SPAN):
-            steps, part = self.forest.paths(self.forest.cells(read(span))), out[span].reshape(-1)
-            ratios = [self.table[at, first[span]] - self.table[at, second[span]] for at in steps]
-            for above, after, before in zip(steps[1:], ratios, ratios[1:], strict=False):
-                places = self.forest.nodes[above, 1] + np.arange(0, len(part), width)
-                part += np.bincount(places.ravel(), (after - before).ravel(), len(part))
-        return out
+        for span in spans(len(batch), _SPAN_ROWS):
+            paths = self.forest.paths(self.forest.cells(read(span)))
+            ratios = [self.table[at, first[span]] - self.table[at, second[span]] for at in paths]
+            flat = out[span].reshape(-1)
+            row_starts = np.arange(0, len(flat), width)
+            for parents, after, before in zip(paths[1:], ratios, ratios[1:], strict=False):
+                places = row_starts + self.forest.nodes[parents, 1]
+                flat += np.bincount(places.ravel(), (after - before).ravel(), len(flat))
+        return self._by_column(out)
 
     def leave_one_out(self, batch: Batch, labels: Array) -> Array:
-        """From new trees, out of bag: cells that were cut around a row give its class away."""
-        each, n_ordered = np.arange(len(batch)), len(self.binning.numeric)
+        """Score on new trees, out of bag: cells that were cut around a row give its class away."""
+        each = np.arange(len(batch))
         weights = np.full(len(batch), min(1 / self.unit, self.grown_on / len(batch)))
-        rows = BinnedRows(
-            self.binning(batch), n_ordered, labels, self.counts.shape[1], weights, each
-        )
+        n_classes = self.counts.shape[1]
+        bins = self.binning(batch)
+        rows = BinnedRows(bins, self.binning.n_numeric, labels, n_classes, weights, groups=each)
         _, terms = rows.grow(each, np.random.default_rng(0))
         return np.einsum("t,tnk->kn", self.weights, terms)
 
     def withholding(self, schema: Schema, position: int) -> Self:
-        splits = self.forest.splits
-        own = np.array(self.positions(schema))[splits[:, 1]] == position
-        if not (splits[own, 2:] < 0).any():  # The bit of the gaps is the sign.
+        reads_it = (self._sources(schema) == position).any(axis=1)
+        on_it = reads_it[self.forest.splits[:, 1]]
+        if not (self.forest.splits[on_it, 2:] < 0).any():  # The bit of the gaps is the sign.
             return self
-        splits = splits.copy()
-        splits[own, 2:] = 0
-        return replace(self, forest=Forest(self.forest.n_trees, splits))
+        return replace(self, forest=self.forest.stopping_at(on_it))
 
     def marginal(self, columns: Array) -> Self | None:
         """Rows stop at the first split on any other column."""
-        kept = np.isin(self.binning.numeric, columns)
+        kept = self.binning.within(columns)
         if not kept.any():
             return None
-        kept = np.append(kept, np.zeros(len(self.binning.categorical), bool))
-        binning, splits = self.binning.select(kept), self.forest.splits.copy()
-        splits[~kept[splits[:, 1]], 2:] = 0
-        splits[:, 1] = (kept.cumsum() - 1).clip(0)[splits[:, 1]]
-        forest = Forest(self.forest.n_trees, splits)
-        return replace(self, binning=binning.among(columns), forest=forest)
+        features = self.forest.splits[:, 1]
+        forest = self.forest.stopping_at(~kept[features])
+        forest.splits[:, 1] = (kept.cumsum() - 1).clip(0)[features]
+        return replace(self, binning=self.binning.select(kept).among(columns), forest=forest)
 
     @property
     def effort(self) -> int:
@@ -180,20 +178,26 @@ class TreesBlock(View):
         return len(self.forest.splits) * (len(self.counts[0]) - 1)
 
     def _gains(self) -> Array:
-        """For each column, how far its splits lower the Gini impurity."""
-        sizes, below = self.counts.sum(axis=1), slice(self.forest.n_trees, None)
+        """Return how far the splits on each column lower the Gini impurity."""
+        sizes = self.counts.sum(axis=1)
         shares = self.counts * reciprocal(sizes)[:, None]
         moves = sizes * ((shares - shares[self.forest.parents]) ** 2).sum(axis=1)
-        return np.bincount(self.forest.splits[:, 1].repeat(2), moves[below], len(self.binning))
+        features = self.forest.splits[:, 1].repeat(2)
+        gains = np.bincount(features, moves[self.forest.n_trees :], len(self.binning))
+        return self._by_column(gains)
 
-    def describe(self, schema: Schema, classes: Array) -> list[str]:
+    def _topic(self, schema: Schema) -> str:
+        """Return the columns that it reads, in words."""
         names = [schema.names[position] for position in self.positions(schema)]
         leading = [names[j] for j in np.argsort(-self._gains(), kind="stable")[:3]]
+        return f"{counted(len(names), 'column')}, led by {listing(leading)}"
+
+    def describe(self, schema: Schema, classes: Array) -> list[str]:
         cells = round(len(self.forest.splits) / self.forest.n_trees) + 1
         return [
-            f"Thresholds and interactions of {counted(len(names), 'column')}, led by "
-            f"{listing(leading)}: {counted(self.forest.n_trees, 'tree')}, each of which counts "
-            f"the classes in about {counted(cells, 'cell')}."
+            f"Thresholds and interactions of {self._topic(schema)}: "
+            f"{counted(self.forest.n_trees, 'tree')}, each of which counts the classes in about "
+            f"{counted(cells, 'cell')}."
         ]
 
     def state(self) -> Stored:
@@ -212,27 +216,40 @@ class TreesBlock(View):
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        binning, n_trees = Binning.restore(state.part("binning")), state.value("trees", int)
-        splits = state.integers("splits", "splits", 4, least=-(2**63))
-        require(n_trees > 0 and len(binning), "trees")
-        shape = n_trees + 2 * len(splits), state.lengths["classes"]
-        bits = state.integers("listed", -(-math.prod(shape) // 8), least=-128, below=128)
-        listed = np.unpackbits(bits.astype(np.uint8), count=math.prod(shape)).view(bool)
-        places, known = listed.nonzero()[0], state.floats("counts", int(listed.sum()), least=0)
-        at, columns = splits[:, :2].T
-        # A split of an earlier node cannot make a loop.
-        require(((at >= 0) & (at < np.arange(n_trees, shape[0], 2))).all(), "splits")
-        require(np.bincount(at).max(initial=0) <= 1, "splits")
-        require(((columns >= 0) & (columns < len(binning))).all(), "splits")
-        forest, counts = Forest(n_trees, splits), np.zeros(shape)
-        for _ in range(MOST_DEPTH + 1):
-            counts = forest.of_children(counts)
-            counts.put(places, known)
-        return cls(
-            state.floats("weights", N_TERMS, least=0),
-            binning,
-            forest,
-            counts,
-            state.number("grown_on", 1),
-            state.number("unit", float(np.finfo(np.float64).tiny)),
-        )
+        return cls(state.floats("weights", N_TERMS, least=0), *restored_trees(state))
+
+
+def restored_trees(state: State) -> tuple[Binning, Forest, Array, float, float]:
+    """Return the fields of a `TreesBlock` that follow its weights."""
+    binning = Binning.restore(state.part("binning"))
+    forest = _restored_forest(state, len(binning))
+    grown_on = state.number("grown_on", 1)
+    unit = state.number("unit", float(np.finfo(np.float64).tiny))
+    return binning, forest, _restored_counts(state, forest), grown_on, unit
+
+
+def _restored_forest(state: State, n_features: int) -> Forest:
+    n_trees = state.value("trees", int)
+    require(n_trees > 0 and n_features, "trees")
+    splits = state.integers("splits", "splits", 4, least=-(2**63))
+    nodes, features = splits[:, :2].T
+    # A split of an earlier node cannot make a loop.
+    first_children = n_trees + 2 * np.arange(len(splits))
+    require(((nodes >= 0) & (nodes < first_children)).all(), "splits")
+    require(np.bincount(nodes).max(initial=0) <= 1, "splits")
+    require(((features >= 0) & (features < n_features)).all(), "splits")
+    return Forest(n_trees, splits)
+
+
+def _restored_counts(state: State, forest: Forest) -> Array:
+    """Return the listed counts, and for the others the sums of their nodes' children."""
+    shape = forest.n_trees + 2 * len(forest.splits), state.lengths["classes"]
+    n_counts = math.prod(shape)
+    bits = state.integers("listed", math.ceil(n_counts / 8), least=-128, below=128)
+    (places,) = np.unpackbits(bits.astype(np.uint8), count=n_counts).nonzero()
+    listed = state.floats("counts", len(places), least=0)
+    counts = np.zeros(shape)
+    for _ in range(MOST_DEPTH + 1):
+        counts = forest.of_children(counts)
+        counts.put(places, listed)
+    return counts

@@ -1,10 +1,15 @@
 """Growing trees on the informative columns. Their out-of-bag scores need no folds."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from posteriori.kernels.compiler import as_rows
+from posteriori.model.blocks.binning import Binning
 from posteriori.model.blocks.trees import TreesBlock
 from posteriori.model.specification import Search
 from posteriori.statistics.forest import N_TERMS, Forest, most_splits
+from posteriori.training.tuning.differences import differences
 from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.proposal import Candidate, Proposal
 
@@ -13,17 +18,26 @@ _COST_OF_A_TREE = 200  # Walking one takes as long as about this many multiplica
 
 
 def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list[Proposal]:
-    batch, n_classes = folds.batch, folds.n_classes
+    """Propose one forest, unless the model is to be plain or trees cannot part the classes."""
+    n_classes = folds.n_classes
     if specification.is_plain or not 1 < n_classes <= _MOST_CLASSES_A_CELL * most_splits(n_classes):
         return []
-    # Any value in a column that one class never shows would rule that class out.
-    kept = folds.informative & ~folds.lacking.any(axis=0)
-    binning, rows = folds.binning.select(kept), folds.binned.select(kept)
-    if not kept.any() or not len(folds.rows):
+    binning = features(folds)
+    if not len(binning) or not len(folds.rows):
         return []
+    rows = replace(folds.binned, bins=binning(folds.batch), n_ordered=binning.n_numeric)
     trees, terms = rows.grow(folds.rows, np.random.default_rng(specification.random_state))
     forest = Forest.joined([tree.forest for tree in trees])
     counts = np.zeros((len(forest.parents), n_classes))
-    view = TreesBlock(np.ones(N_TERMS), binning, forest, counts, len(batch))
+    view = TreesBlock(np.ones(N_TERMS), binning, forest, counts, len(folds.batch))
     scores = [np.ascontiguousarray(term.T) for term in terms]
     return [Proposal([Candidate(view, scores, _COST_OF_A_TREE * len(trees))], optional=True)]
+
+
+def features(folds: Folds) -> Binning:
+    """Return the bins of the informative columns, and of the differences between close ones."""
+    # Any value in a column that one class never shows would rule that class out.
+    binning = folds.binning.select(folds.informative & ~folds.lacking.any(axis=0))
+    numbers = as_rows(folds.batch.numeric)
+    pairs = differences(numbers, binning.numbers.columns, folds.labels, folds.weights)
+    return replace(binning, numbers=binning.numbers.joined(pairs))
