@@ -20,6 +20,7 @@ from benchmarks.timing import Result, best_time, print_table, race, seconds
 from posteriori import BayesClassifier, GaussianNB, QuadraticDiscriminantAnalysis, set_threads
 from posteriori.files.table import Files
 from posteriori.model.model import plus
+from posteriori.model.tuned import capacity
 from posteriori.tables.memory import infer_schema, read_batch
 from posteriori.tables.source import Stream
 from posteriori.training import sample
@@ -92,9 +93,10 @@ def _partition_rows() -> Iterator[tuple[str, str, str]]:
         yield row(f"Statistics, {name}", partial(model.summarise, batch))
         summary = model.summarise(batch)
         yield row(f"Adding two, {name}", partial(plus, summary, summary))
-    draw_sample = partial(sample.draw, Stream.of(batch), schema, 0)
+    draw_sample = partial(sample.draw, Stream.of(batch), schema, sample.long_size(schema), 0)
     yield row("Tuning sample", draw_sample)
-    yield row("Tuning, once", partial(tune, tuned.specification, schema, tuned.rule, draw_sample()))
+    tuning_sample = sample.reduced(draw_sample(), capacity(schema))
+    yield row("Tuning, once", partial(tune, tuned.specification, schema, tuned.rule, tuning_sample))
     yield "Parsing it from CSV", seconds(_parsing_time(frame)), ""
     with two_workers():
         many, labels = da.from_array(X[:10_000], (10, COLUMNS)), da.from_array(y[:10_000], 10)

@@ -528,3 +528,16 @@ def test_the_view_along_principal_axes_agrees(export):
     agree(
         export(model), model, np.r_[rows, moved(rows, 3), with_gaps(rows), with_gaps(rows[:2], 1)]
     )
+
+
+def test_differences_rankings_and_boosted_trees_agree(export):
+    random = np.random.default_rng(0)
+    store, price = random.integers(200, size=26_000), random.uniform(20, 200, 26_000)
+    discount = random.normal(size=26_000)
+    y = np.sin(3 * discount) * random.normal(size=200)[store] > random.logistic(size=26_000) / 3
+    X = pd.DataFrame({"price": price, "paid": price - discount, "store": store.astype(str)})
+    X.loc[::11, "paid"] = np.nan
+    model = BayesClassifier().fit(X, y)
+    assert "boosted trees" in model.summary()
+    rows = X[:300].assign(price=price[:300] * np.resize([1, 1, 6, 100], 300))
+    agree(export(model), model, rows)

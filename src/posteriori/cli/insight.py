@@ -180,9 +180,10 @@ def _read(
     from posteriori.cli.data import labelled_rows
     from posteriori.model.blocks.base import listing
     from posteriori.model.summary import describe_columns
+    from posteriori.model.tuned import capacity
     from posteriori.training.sample import draw
 
-    sample = draw(labelled_rows(files, schema), schema, seed)
+    sample = draw(labelled_rows(files, schema), schema, capacity(schema), seed)
     assert sample is not None  # Files without rows are refused as they are read.
     if len(sample.classes) < 2:
         raise ValueError(

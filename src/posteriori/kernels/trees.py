@@ -37,6 +37,7 @@ _LEVEL_PSEUDO_ROWS = 3.0
 _FEW_LEVELS = 4
 _TIE = 1e-9  # Closer values count as equal, so that rounding decides nothing.
 _LEAST_GAIN = 1e-24  # A smaller one is the rounding of a node whose targets are all equal.
+_SORTED_ROWS = 8192  # Sent down a tree together, so that their bins stay in the cache.
 _TILE = 256  # Rows, whose totals stay in the cache from one tree to the next.
 
 
@@ -158,15 +159,21 @@ def _fill_histograms(
     bins: Array, rows: Array, pairs: Array, columns: Array, sums: Array, seen: Array
 ) -> None:
     """Add the rows' pairs to their bins of these columns, and note the sets of bins that occur."""
-    for c in range(len(columns)):
-        seen[c] = 0
     for i in range(unsigned(len(rows))):
-        row = unsigned(rows[i])
+        line = bins[unsigned(rows[i])]
         pair = load(pairs, (i, 0), 2, 2)
         for c in range(unsigned(len(columns))):
-            found = bins[row, unsigned(columns[c])]
+            found = line[unsigned(columns[c])]
             store(sums, (c, found, 0), load(sums, (c, found, 0), 2, 2) + pair, 2)
-            seen[c] |= 1 << np.int64(found)
+    for c in range(unsigned(len(columns))):
+        bits = 0
+        if len(rows) < GAP:  # Then the rows are quicker to go through than the bins.
+            for row in rows:
+                bits |= 1 << int(bins[unsigned(row), unsigned(columns[c])])
+        else:
+            for found in range(GAP + 1):
+                bits |= (sums[c, unsigned(found), 1] > 0) << found
+        seen[c] = bits
 
 
 @step
@@ -288,37 +295,81 @@ def _set_span(spans: Array, node: int, start: int, stop: int, depth: int) -> Non
 
 
 @step
-def _down(bins: Array, nodes: Array, row: int, node: int) -> Any:
-    """Return the child that the row goes on to, or else the node itself."""
-    given = np.int64(bins[unsigned(row), unsigned(nodes[unsigned(node), 1])])
-    found = given & GAP
-    child = nodes[unsigned(node), 0] + (nodes[unsigned(node), 3] >> found & 1)
-    goes_on = nodes[unsigned(node), 2] >> found & (given <= GAP)
-    return child if goes_on else node
+def _send_down(
+    bins: Array, column: int, left: int, right: int, rows: Array, out: Array
+) -> tuple[int, int]:
+    """Write the rows that go left to the front of `out`, and those that go right to its back.
+
+    Returns the number of each. Every row is written to both ends, which needs no branch.
+    """
+    n_left = 0
+    last = len(rows) - 1
+    for i in range(unsigned(len(rows))):
+        row = rows[i]
+        found = int(bins[unsigned(row), unsigned(column)])
+        has_bin = found <= GAP
+        out[unsigned(n_left)] = row
+        out[unsigned(last)] = row
+        n_left += left >> (found & GAP) & has_bin
+        last -= right >> (found & GAP) & has_bin
+    return n_left, len(rows) - 1 - last
 
 
 @kernel
 def find_cells(bins: Bins, nodes: Integers, out: OutIntegers) -> None:
-    """out[t, i] is the node where row i stops, starting from node t.
+    """Write out[t, i], the node where row i stops when it starts from node t.
 
-    A node is (first child, column, bins that go on, those of them that go right). Six rows go down
-    side by side, in registers and without a branch, so that the processor overlaps their loads.
+    A node is (first child, column, bins that go on, those of them that go right). All the rows of a
+    node go down together, since one row by itself would wait for each load in turn.
     """
-    last = len(bins) - 1
-    for tree in range(len(out)):
-        for i in range(0, len(bins), 6):
-            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            n, o = min(i + 4, last), min(i + 5, last)
-            a = b = c = d = e = f = tree
-            before = -1
-            while a + b + c + d + e + f > before:  # Children come later, so any step adds to it.
-                before = a + b + c + d + e + f
-                a, b = _down(bins, nodes, i, a), _down(bins, nodes, j, b)
-                c, d = _down(bins, nodes, k, c), _down(bins, nodes, m, d)
-                e, f = _down(bins, nodes, n, e), _down(bins, nodes, o, f)
-            line = out[tree]
-            line[unsigned(i)], line[unsigned(j)], line[unsigned(k)] = a, b, c
-            line[unsigned(m)], line[unsigned(n)], line[unsigned(o)] = d, e, f
+    size = min(len(bins), _SORTED_ROWS)
+    lists = np.empty((2, size), np.int64)  # The rows of a node are in one, and its children's next.
+    pending = np.empty((size + 1, 4), np.int64)  # A node, its list, and its rows' start and stop.
+    for first_row in range(0, len(bins), _SORTED_ROWS):
+        n_rows = min(size, len(bins) - first_row)
+        for tree in range(len(out)):
+            for i in range(n_rows):
+                lists[0, i] = first_row + i
+            _walk(bins, nodes, tree, n_rows, lists, pending, out[tree])
+
+
+@step
+def _walk(
+    bins: Array, nodes: Array, root: int, n_rows: int, lists: Array, pending: Array, out: Array
+) -> None:
+    """Send the rows of the first list down one tree, depth first, and write where they stop."""
+    n_pending = _push(pending, 0, root, 0, 0, n_rows)
+    while n_pending:
+        n_pending -= 1
+        top = unsigned(n_pending)
+        node = unsigned(pending[top, 0])
+        side = pending[top, 1]
+        start = pending[top, 2]
+        stop = pending[top, 3]
+        rows = lists[unsigned(side), unsigned(start) : unsigned(stop)]
+        n_left = n_right = 0
+        if nodes[node, 2]:
+            right = nodes[node, 3]
+            left = nodes[node, 2] & ~right
+            sorted_rows = lists[unsigned(1 - side), unsigned(start) : unsigned(stop)]
+            n_left, n_right = _send_down(bins, nodes[node, 1], left, right, rows, sorted_rows)
+        if n_left + n_right < len(rows):  # Any that go on are written again further down.
+            for i in range(unsigned(len(rows))):
+                out[unsigned(rows[i])] = node
+        child = nodes[node, 0]
+        n_pending = _push(pending, n_pending, child, 1 - side, start, start + n_left)
+        n_pending = _push(pending, n_pending, child + 1, 1 - side, stop - n_right, stop)
+
+
+@step
+def _push(pending: Array, n_pending: int, node: int, side: int, start: int, stop: int) -> int:
+    """Put a node on the stack unless it has no rows, and return the stack's new height."""
+    top = unsigned(n_pending)
+    pending[top, 0] = node
+    pending[top, 1] = side
+    pending[top, 2] = start
+    pending[top, 3] = stop
+    return n_pending + (stop > start)
 
 
 @kernel

@@ -72,6 +72,21 @@ class TunedModel(FadingModel):
     def weighted(self, weights: Array) -> Self:
         return replace(self, blocks=tuple(map(View.weighted, self.blocks, self._by_view(weights))))
 
+    def with_view(self, view: View) -> Self:
+        """Return it with one more view, of whose weights nothing is known yet."""
+        gradient, hessian = self.derivatives
+        n_terms = len(view.weights)
+        wider = np.eye(len(gradient) + n_terms)
+        wider[:-n_terms, :-n_terms] = hessian
+        derivatives = np.append(gradient, np.zeros(n_terms)), wider
+        return replace(self, blocks=(*self.blocks, view), derivatives=derivatives)
+
+    def without_last_view(self) -> Self:
+        gradient, hessian = self.derivatives
+        kept = slice(-len(self.blocks[-1].weights))
+        derivatives = gradient[kept], hessian[kept, kept]
+        return replace(self, blocks=self.blocks[:-1], derivatives=derivatives)
+
     @property
     def shares(self) -> Array:
         """(views,): how much of the score's variance between likely classes is due to each."""

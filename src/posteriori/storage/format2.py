@@ -37,6 +37,9 @@ def _sample(old: Stored) -> Stored:
 def _site(old: Stored) -> Stored:
     if not (tuning := old["tuning"]):
         return old
+    for block in old["blocks"]:
+        if "binning" in block:
+            block["binning"]["differences"] = None
     ends = _range(tuning)
     has_range = (np.abs(ends) < _NO_FENCE).all(axis=0)
     ends = np.where(has_range, ends, 0.0)

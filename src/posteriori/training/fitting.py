@@ -8,7 +8,7 @@ from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Source
 from posteriori.training import tuned
 from posteriori.training.passes import NOTHING_TO_LEARN, learn
-from posteriori.training.sample import draw_for_tuning
+from posteriori.training.sample import draw_for_tuning, long_size
 from posteriori.training.sources import Ages
 
 
@@ -20,7 +20,7 @@ def template(specification: Specification, schema: Schema, rule: DecisionRule) -
 def fit(specification: Specification, schema: Schema, rule: DecisionRule, source: Source) -> Model:
     """The rule is not yet checked against the classes, since more may follow."""
     if isinstance(specification, Search):
-        source, sample, _ = draw_for_tuning(specification, schema, source)
+        source, sample, _ = draw_for_tuning(specification, schema, source, long_size(schema))
         if sample is None:
             raise ValueError(NOTHING_TO_LEARN)
         return tuned.fit(specification, schema, rule, sample, source)

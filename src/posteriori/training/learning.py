@@ -23,7 +23,15 @@ from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source, Stream
 from posteriori.training import fitting, online, passes, tuned
 from posteriori.training.merging import FEW_ROWS, merge_tuned
-from posteriori.training.sample import draw, draw_for_tuning, join, sample_of
+from posteriori.training.sample import (
+    draw,
+    draw_for_tuning,
+    join,
+    kept_size,
+    long_size,
+    reduced,
+    sample_of,
+)
 from posteriori.training.sources import Ages, Chain
 
 # Tuning starts again when this share of its sample would be new. All the tuning of a stream then
@@ -42,11 +50,11 @@ def start(
     """Return a learner of the first rows."""
     if not isinstance(specification, Search):
         return _learn_textbook(Learner(fitting.template(specification, schema, rule)), source)
-    source, sample, n_rows = draw_for_tuning(specification, schema, source)
+    source, sample, n_rows = draw_for_tuning(specification, schema, source, long_size(schema))
     if sample is None:
         raise ValueError(passes.NOTHING_TO_LEARN)
     model = tuned.fit(specification, schema, rule, sample, source)
-    return Learner(model, (Part(sample, n_rows),))
+    return Learner(model, (Part(reduced(sample, kept_size(schema)), n_rows),))
 
 
 def learn(learner: Learner, source: Source) -> Learner:
@@ -54,7 +62,9 @@ def learn(learner: Learner, source: Source) -> Learner:
     specification, schema = learner.model.specification, learner.model.schema
     if not isinstance(specification, Search):
         return _learn_textbook(learner, source)
-    source, latest, n_rows = draw_for_tuning(specification, schema, source, learner.n_rows)
+    source, latest, n_rows = draw_for_tuning(
+        specification, schema, source, kept_size(schema), learner.n_rows
+    )
     if latest is None:
         return learner
     model = learner.model.scaled(specification.fading(n_rows)).including(latest.classes)
@@ -121,7 +131,7 @@ def _learn_textbook(learner: Learner, source: Source) -> Learner:
     model = passes.learn(model, source)
     is_short = model.n_rows < capacity(model.schema)
     wanted = (is_first or learner.parts) and is_short and is_unsettled(model)
-    if wanted and (sample := draw(source, model.schema, 0, learner.n_rows)):
+    if wanted and (sample := draw(source, model.schema, capacity(model.schema), 0, learner.n_rows)):
         part = Part(sample, learner.n_rows + sample.n_rows)
         return joined(Learner(model, (*learner.parts, part)))
     return Learner(model)

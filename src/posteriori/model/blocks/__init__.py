@@ -2,6 +2,7 @@
 
 from posteriori.model.blocks.base import Block
 from posteriori.model.blocks.bernoulli import BernoulliBlock
+from posteriori.model.blocks.boosted import BoostedTreesBlock
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.gaussian import GaussianBlock
 from posteriori.model.blocks.histograms import BinnedHistogramBlock, HistogramBlock
@@ -22,4 +23,5 @@ BLOCKS: tuple[type[Block], ...] = (
     ProjectionBlock,
     TextBlock,
     TreesBlock,
+    BoostedTreesBlock,
 )

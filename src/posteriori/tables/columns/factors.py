@@ -137,6 +137,10 @@ def _factorise_objects(column: Array) -> tuple[Array, Array]:
         n_addresses = len(set(map(id, column[:_PROBED_CELLS])))
         if n_addresses <= _MAX_PROBED_ADDRESSES:
             return _factorise_by_address(column)
+    return _factorise_by_value(column)
+
+
+def _factorise_by_value(column: Array) -> tuple[Array, Array]:
     cells = column.tolist()
     code_of = defaultdict[Any, int](count().__next__)  # Each new cell gets the next code.
     try:
@@ -153,7 +157,8 @@ def _factorise_by_address(column: Array) -> tuple[Array, Array]:
     first_codes = codes[: codes.argmax() + 1]
     row_of_code = np.empty(len(addresses), np.intp)
     row_of_code[first_codes] = np.arange(len(first_codes))
-    return relevel(codes, column[row_of_code].tolist())
+    value_codes, levels = _factorise_by_value(column[row_of_code])
+    return recode(codes, value_codes), levels
 
 
 def _factorise_arrow(column: Any) -> tuple[Array, Array]:

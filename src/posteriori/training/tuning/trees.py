@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from posteriori.kernels.compiler import as_rows
+from posteriori.kernels.compiler import Array, as_rows
 from posteriori.model.blocks.binning import Binning
 from posteriori.model.blocks.trees import TreesBlock
 from posteriori.model.specification import Search
@@ -37,7 +37,9 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
 def features(folds: Folds) -> Binning:
     """Return the bins of the informative columns, and of the differences between close ones."""
     # Any value in a column that one class never shows would rule that class out.
-    binning = folds.binning.select(folds.informative & ~folds.lacking.any(axis=0))
-    numbers = as_rows(folds.batch.numeric)
-    pairs = differences(numbers, binning.numbers.columns, folds.labels, folds.weights)
+    is_shared: Array = ~folds.lacking.any(axis=0)
+    binning = folds.binning.select(folds.informative & is_shared)
+    # A difference may tell the class although the screen found nothing in either column.
+    columns = np.flatnonzero(is_shared[: folds.n_numeric])
+    pairs = differences(as_rows(folds.batch.numeric), columns, folds.labels, folds.weights)
     return replace(binning, numbers=binning.numbers.joined(pairs))
