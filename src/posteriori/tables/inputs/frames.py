@@ -46,7 +46,9 @@ class PandasTable(ColumnTable):
     def _arrays(self) -> Iterator[Any]:
         # pandas does not promise this method, but making a Series of each column takes far longer.
         arrays = getattr(self._frame, "_iter_column_arrays", None)
-        return arrays() if arrays else (series.values for _, series in self._frame.items())
+        if arrays:
+            return arrays()  # type: ignore[no-any-return]
+        return (_array_of(series) for _, series in self._frame.items())
 
     def _convert(self, column: Any) -> Any:
         return _from_pandas(column)
@@ -134,6 +136,13 @@ def as_ndarray(values: Any) -> Array:
         gap: Any = np.nan if array.dtype.kind in "biuf" else None
         return np.where(np.ma.getmaskarray(values), gap, array)
     return array
+
+
+def _array_of(series: Any) -> Any:
+    """Return the array that holds a pandas series. `Series.values` would drop a time zone."""
+    if isinstance(series.dtype, np.dtype):
+        return series.to_numpy()
+    return series.array
 
 
 def _from_pandas(array: Any) -> Any:
