@@ -8,9 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 import posteriori
 from posteriori import BernoulliNB, StepwiseSelector, evaluate
+from tests import allow
 from tests.support import FIRST_SEED, LDA, same, table
-
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 
 
 def study(random, counts, apart, visits=1, likeness=0.9, spread=0.0):
@@ -80,6 +79,7 @@ def test_without_costs_the_cost_interval_is_that_of_the_error_rate():
     same(found.expected_cost_interval, 1 - np.array(found.accuracy_interval)[::-1])
 
 
+@allow.uneven_folds
 @pytest.mark.parametrize(
     "cv", ["loo", 5, splitters.LeaveOneGroupOut(), splitters.GroupKFold(5)], ids=str
 )

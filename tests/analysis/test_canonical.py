@@ -8,8 +8,6 @@ from scipy.stats import f_oneway
 from posteriori import canonical
 from tests.support import LDA, same, table
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
 
 @pytest.mark.parametrize(("name", "label"), [("iris", "Species"), ("wine", "cultivar")])
 def test_it_matches_r(shared, name, label):

@@ -13,8 +13,6 @@ import posteriori
 from posteriori import BayesClassifier, MultinomialNB, datasets, evaluate
 from tests.support import FIRST_SEED, LDA, NB, QDA, gaussians, same, table
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
-
 
 def test_figures_match_scikit_learns():
     (X, y), cv = table(apart=0.6), KFold(4)

@@ -9,9 +9,8 @@ from scipy.stats import norm
 
 from posteriori import BayesClassifier, BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
 from posteriori.analysis.wording import from_log
+from tests import allow
 from tests.support import GAUSSIAN, LDA, NB, QDA, same, table, with_gaps
-
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 
 
 def adds_up(model, X):
@@ -27,6 +26,7 @@ def clustered():
     return np.c_[np.exp(X / 3), np.random.default_rng(1).normal(size=len(y))], y % 2
 
 
+@allow.too_few_rows
 @pytest.mark.parametrize("width", [3, 140])
 @pytest.mark.parametrize("kind", [*GAUSSIAN, BayesClassifier])
 def test_contributions_add_up_near_and_far_and_with_gaps(kind, width):
@@ -46,6 +46,7 @@ def test_mixtures_add_up_and_spare_noise():
     adds_up(model, with_gaps(X[:20], 0.4))
 
 
+@allow.too_few_rows
 @pytest.mark.parametrize("width", [4, 140])
 @pytest.mark.parametrize("model", [QDA(), LDA(shrinkage=0.2), NB(), BayesClassifier()], ids=repr)
 def test_order_and_units_do_not_matter(model, width):
@@ -88,6 +89,8 @@ def test_counts_add_up(model, form):
     assert "Decision" in str(why)
 
 
+@allow.column_left_out
+@allow.unseen_category
 @pytest.mark.parametrize("kind", [QDA, BayesClassifier])
 def test_mixed_columns(kind):
     X, y = table()

@@ -14,8 +14,6 @@ from posteriori import (
 )
 from tests.support import LDA, NB, QDA, same, table, with_gaps
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
-
 
 def losses(model, X, y):
     return -model.predict_log_proba(X)[np.arange(len(y)), y]

@@ -8,9 +8,8 @@ from scipy import stats
 from sklearn.model_selection import KFold
 
 from posteriori import BayesClassifier, MultinomialNB, evaluate
+from tests import allow
 from tests.support import FIRST_SEED, GAUSSIAN, LDA, NB, QDA, same, table, with_gaps
-
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 
 
 def refitted(model, X, y):
@@ -34,6 +33,7 @@ def test_the_closed_form_equals_refitting(kind, unbiased, n_constant, monkeypatc
     np.testing.assert_allclose(pickle.loads(pickle.dumps(found)).class_typicality, expected, 1e-7)
 
 
+@allow.too_few_rows
 @pytest.mark.parametrize("sizes", [(12, 4), (12, 2), (12, 9, 1)])
 @pytest.mark.parametrize("kind", GAUSSIAN)
 def test_so_do_classes_that_need_the_row(kind, sizes):

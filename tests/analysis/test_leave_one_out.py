@@ -14,9 +14,9 @@ from posteriori import (
     MultinomialNB,
     leave_one_out,
 )
+from tests import allow
 from tests.support import GAUSSIAN, LDA, NB, QDA, same, table, with_gaps
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SMALL = (12, 10, 8)
 
 
@@ -74,6 +74,8 @@ def awkward(case):
     return X, y
 
 
+@allow.constant_column
+@allow.too_few_rows
 @pytest.mark.parametrize("kind", GAUSSIAN)
 @pytest.mark.parametrize(
     "case",
@@ -125,6 +127,7 @@ def test_counts_equal_refitting(model, sparse):
     same(leave_one_out(model, X, y), refitted(model, X, y))
 
 
+@allow.unseen_category
 @pytest.mark.parametrize(
     "model", [CategoricalNB(), CategoricalNB(alpha=0), BernoulliNB()], ids=repr
 )

@@ -11,8 +11,6 @@ import posteriori
 from posteriori import datasets, evaluate
 from tests.support import LDA, NB, QDA, same, table
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
 
 def test_the_default_data_match_proc_and_the_textbook(shared):
     frame = pd.read_csv(shared / "data/islr_default.csv")

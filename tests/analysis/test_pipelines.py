@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import posteriori
 from posteriori import evaluate
+from tests import allow
 from tests.support import LDA, QDA, same, table
 
 X, y = table(width=4, apart=0.6)
@@ -23,6 +24,7 @@ def predicted(model, cv, **params):
     return cross_val_predict(model, X, y, cv=cv, params=params, method="predict_log_proba")
 
 
+@allow.uneven_folds
 @pytest.mark.parametrize("scaler_wants", [True, False])
 @pytest.mark.parametrize("classifier_wants", [True, False])
 @pytest.mark.parametrize(
@@ -30,7 +32,6 @@ def predicted(model, cv, **params):
     [lambda step: step, make_pipeline, lambda step: make_column_transformer((step, [0, 1, 2]))],
     ids=["plain", "nested", "columns"],
 )
-@pytest.mark.filterwarnings("ignore:These folds differ")
 def test_requests_for_weights_are_followed(wrap, scaler_wants, classifier_wants):
     with config_context(enable_metadata_routing=True):
         scaler = StandardScaler().set_fit_request(sample_weight=scaler_wants)

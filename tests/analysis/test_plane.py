@@ -5,9 +5,8 @@ from posteriori import BayesClassifier, MultinomialNB
 from posteriori.analysis.plane import plane_of, points
 from posteriori.model import prediction
 from posteriori.tables.memory import read_batch
+from tests import allow
 from tests.support import LDA, NB, QDA, same, table
-
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 
 
 def on_plane(model, X, columns, function=prediction.posteriors):
@@ -15,6 +14,7 @@ def on_plane(model, X, columns, function=prediction.posteriors):
     return function(plane.model, points(plane.locate(read_batch(X, model.model_.schema))))
 
 
+@allow.too_few_rows
 @pytest.mark.parametrize("width", [5, 140])
 @pytest.mark.parametrize("model", [QDA(shrinkage="auto"), LDA(), NB(), BayesClassifier()], ids=repr)
 def test_a_pair_of_columns_is_the_model_with_the_rest_blank(model, width):
@@ -39,6 +39,7 @@ def test_a_tuned_model_classifies_well_on_its_discriminant_plane():
     assert (on_plane(model, np.exp(X / 2), "discriminant").argmax(axis=1) == y).mean() > 0.9
 
 
+@allow.too_few_rows
 def test_the_default_pair_is_the_telling_one():
     X, y = table(width=12, apart=0)
     X[:, 4] += 4 * (y == 0)

@@ -14,8 +14,6 @@ import posteriori
 from posteriori import BayesClassifier, MultinomialNB, evaluate
 from tests.support import LDA, NB, QDA, same, table
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
-
 
 def patients(seed, count=40, visits=8, width=12, effect=0.0):
     """Visits differ little within a patient, so a model can learn who is who."""

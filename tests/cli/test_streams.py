@@ -43,6 +43,7 @@ def test_old_rows_fade(shell, trees, family):
     assert "half_life" in shell.error("update plain trees.csv --half-life 0 -o new")
 
 
+@pytest.mark.filterwarnings("always:keep_rows has no effect")  # The test reads it from stderr.
 def test_rows_are_kept_only_while_asked_for(shell, trees):
     value = trees["a"][0].tobytes()
     for words, holds in [

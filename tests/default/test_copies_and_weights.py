@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 
 from posteriori import BayesClassifier
+from tests import allow
 from tests.default.support import NEW, TRUTH, clean_loss
 from tests.support import gaussians, log_loss, mixed, same, table
 
 X, y = table((1500, 1000, 500), 4)
 
 
+@allow.copy_of_the_label
 @pytest.mark.parametrize(
     ("n_rows", "times", "noise", "visits"),
     [

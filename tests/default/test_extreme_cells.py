@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 
 from posteriori import BayesClassifier
+from tests import allow
 from tests.default.support import NEW, TRUTH, beside, chance_of_second, clean_loss
 from tests.support import gaussians, log_loss, same, table
 
@@ -31,6 +32,7 @@ def test_two_outliers_in_iris(wild, random):
     assert np.mean(errors) < 0.05
 
 
+@allow.code_for_a_gap
 @pytest.mark.parametrize("n_codes", [1, 150])
 def test_an_outlier_or_a_code_does_not_move_the_horizon(n_codes, seed):
     X, y = gaussians(2000, seed)
@@ -40,6 +42,7 @@ def test_an_outlier_or_a_code_does_not_move_the_horizon(n_codes, seed):
     assert log_loss(model, NEW, TRUTH) < 1.05 * clean_loss(2000, seed)
 
 
+@allow.code_for_a_gap
 def test_codes_cost_little_more_than_gaps_and_nothing_once_declared(seed, random):
     X, y = gaussians(2000, seed)
     masks = random.random(X.shape) < 0.1, random.random(NEW.shape) < 0.1

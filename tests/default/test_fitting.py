@@ -10,6 +10,7 @@ from sklearn.datasets import make_moons
 from posteriori import BayesClassifier, estimate_priors
 from posteriori.model.blocks.continuous import continuous_among
 from posteriori.tables.memory import read_batch
+from tests import allow
 from tests.default.support import HALVES, MOONS
 from tests.support import GAUSSIAN, QDA, log_loss, mixed, same, table
 
@@ -26,7 +27,7 @@ def skewed(seed):
     return np.exp(2 * X), y
 
 
-@pytest.mark.filterwarnings("ignore:.*too few")
+@allow.too_few_rows
 @pytest.mark.parametrize(
     ("draw", "n_train"),
     [

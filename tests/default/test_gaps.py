@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from posteriori import BayesClassifier
+from tests import allow
 from tests.default.support import HALVES, MOONS, NEW, TRUTH, beside, chance_of_second, clean_loss
 from tests.support import gaussians, log_loss, mixed, same, with_gaps
 
@@ -47,6 +48,7 @@ def test_a_faded_cell_is_not_taken_for_a_telling_gap(random):
     assert far < 0.5 + 1e-6
 
 
+@allow.column_that_a_class_lacks
 @pytest.mark.parametrize("n_seen", [0, 5])
 @pytest.mark.parametrize("levels", [False, True])
 def test_a_column_that_one_class_lacks(n_seen, levels, seed, random):
@@ -60,6 +62,7 @@ def test_a_column_that_one_class_lacks(n_seen, levels, seed, random):
     assert log_loss(model, beside(NEW, new), TRUTH) < 1.2 * clean_loss(2000, seed)
 
 
+@allow.column_that_a_class_lacks
 def test_a_telling_column_that_one_of_several_classes_lacks_still_tells(random):
     y = random.integers(4, size=4000)
     X = (
@@ -70,6 +73,7 @@ def test_a_telling_column_that_one_of_several_classes_lacks_still_tells(random):
     assert BayesClassifier().fit(lacking[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.8
 
 
+@allow.column_that_a_class_lacks
 def test_gaps_still_tell_the_others_apart_when_one_class_lacks_the_column(random):
     y = random.choice(3, 3000, p=[0.04, 0.48, 0.48])
     X = random.normal(size=(3000, 2))
@@ -79,12 +83,14 @@ def test_gaps_still_tell_the_others_apart_when_one_class_lacks_the_column(random
     assert with_value[0] > 0.01
 
 
+@allow.column_that_a_class_lacks
 def test_a_class_without_any_number_can_still_win():
     X, y = mixed(600)
     X["size"] = X["size"].where(y != 1)
     assert (BayesClassifier().fit(X, y).predict(X[y == 1]) == 1).mean() > 0.4
 
 
+@allow.unseen_category
 def test_the_only_categorical_column_is_empty(random):
     y = np.arange(60) % 2
     X = pd.DataFrame({"size": random.normal(size=60) + 6 * y, "colour": None})

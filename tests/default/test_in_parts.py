@@ -8,6 +8,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 from posteriori import BayesClassifier, load
+from tests import allow
 from tests.default.support import HALVES, MOONS
 from tests.support import (
     FIRST_SEED,
@@ -105,12 +106,14 @@ def test_merged_halves_are_no_worse_than_either(data):
     assert np.argmin(np.mean(losses, axis=0)) == 0
 
 
+@allow.pooled_models
 def test_a_small_distant_site_is_not_beyond_the_horizon_after_merging():
     far, labels = X[:10] + 1000, [7] * 5 + [8] * 5
     merged = BayesClassifier().fit(X, y).merge(BayesClassifier().fit(far, labels))
     assert merged.predict_proba(far)[:, 3:].sum(axis=1).min() > 0.9
 
 
+@allow.pooled_models
 def test_merging_sites_that_saw_different_classes():
     X, y = table((400, 400, 400, 400), apart=2)
     first, second = (BayesClassifier().fit(X[own], y[own]) for own in (y < 2, y >= 2))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from posteriori import BayesClassifier
+from tests import allow
 from tests.support import FIRST_SEED, log_loss, table
 
 
@@ -72,6 +73,9 @@ NUISANCES = (
 )
 
 
+@allow.code_for_a_gap
+@allow.column_left_out
+@allow.column_that_a_class_lacks
 @pytest.mark.parametrize("case", range(20 * FIRST_SEED, 20 * FIRST_SEED + 20))
 def test_nuisances_in_combination(case):
     random, n_rows = np.random.default_rng(case), (150, 400, 1500)[case % 3]

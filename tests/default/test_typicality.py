@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from posteriori import BayesClassifier
+from tests import allow
 from tests.support import gaussians, mixed, same, table, with_gaps
 
 X, y = table((1500, 1000, 500), 4)
@@ -76,6 +77,7 @@ def test_a_constant_or_a_total_that_is_off_is_novel(seed):
         assert model.typicality(X + change * np.eye(7)[column]).max() < 1e-4
 
 
+@allow.unseen_category
 def test_unseen_levels_are_novel_where_training_seldom_met_any(random):
     def draw(n_rows, n_levels):
         return (

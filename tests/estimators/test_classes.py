@@ -12,14 +12,15 @@ from posteriori import (
     MultinomialNB,
     load,
 )
+from tests import allow
 from tests.support import LDA, NB, QDA, mixed, same, table
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(never seen|pooled)")
 NUMBERS, y = table((60, 50, 40, 30))
 X = np.abs(NUMBERS).round(1)
 TEXTBOOK = [QDA, NB, MultinomialNB, BernoulliNB, ComplementNB, CategoricalNB]
 
 
+@allow.unseen_category
 @pytest.mark.parametrize("kind", TEXTBOOK)
 def test_keeping_some_equals_a_fit_on_their_rows(kind):
     kept = np.isin(y, [0, 3])

@@ -8,6 +8,7 @@ from sklearn import naive_bayes
 
 import posteriori
 from posteriori import BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
+from tests import allow
 from tests.support import GAUSSIAN, same, table
 
 random = np.random.default_rng(0)
@@ -90,6 +91,7 @@ def test_duplicate_sparse_entries_add_up_before_binarizing():
     same(BernoulliNB(binarize=0.5).fit(doubled, [0, 1]).feature_count_, np.eye(2))
 
 
+@allow.unseen_category
 def test_levels_are_labels():
     model = CategoricalNB().fit([[0.2], [0.9], [1_000_000]], [0, 1, 2])
     assert model.n_categories_.tolist() == [3]
@@ -108,6 +110,7 @@ def test_sparse_input_stays_sparse(kind):
     assert kind().fit(diagonal, labels).score(diagonal, labels) == 1
 
 
+@allow.unseen_category
 @pytest.mark.parametrize("kind", GAUSSIAN)
 def test_numeric_and_categorical_likelihoods_add_and_the_prior_counts_once(kind):
     numbers, y = table()

@@ -9,6 +9,7 @@ from sklearn import discriminant_analysis as theirs
 from sklearn.covariance import oas
 
 from posteriori import BayesClassifier
+from tests import allow
 from tests.support import (
     FIRST_SEED,
     GAUSSIAN,
@@ -134,12 +135,12 @@ def test_priors_and_costs(kind):
     assert (model.priors, model.costs) == (None, None)
 
 
+@allow.too_few_rows
 @pytest.mark.parametrize(
     "model",
     [QDA(shrinkage=0.3), QDA(shrinkage="auto", pooling=0.5), LDA(shrinkage=0.1), QDA(), LDA()],
     ids=str,
 )
-@pytest.mark.filterwarnings("ignore:.*(singular|too few)")
 def test_thin_factor_equals_dense_scatter(model):
     X, y = table((20, 15, 10), 150, apart=0.1)
     new = table((9,), 150, seed=1, apart=0)[0]

@@ -11,7 +11,6 @@ import posteriori
 from posteriori import BayesClassifier, CategoricalNB, ComplementNB, leave_one_out, load
 from tests.support import LDA, NB, QDA, same, table
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:alpha too small")
 X, y = table()
 DIGITS, NUMERALS = load_digits(return_X_y=True)  # With constant columns, in a class and overall.
 CODES = np.random.default_rng(0).choice([0, 1, 3], size=(len(y), 3))
@@ -44,6 +43,7 @@ def test_var_smoothing(amount):
     same(ours.epsilon_, theirs.epsilon_)
 
 
+@pytest.mark.filterwarnings("ignore:alpha too small:UserWarning:sklearn")
 @pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB", "BernoulliNB", "CategoricalNB"])
 @pytest.mark.parametrize(
     "parameters",
@@ -118,7 +118,6 @@ def test_means_on_a_line_have_one_direction():
     assert len(ours.get_feature_names_out()) == len(ours.explained_variance_ratio_) == 1
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("kind", [LDA, BayesClassifier])
 def test_shap(kind):
     shap, frame = pytest.importorskip("shap"), pd.DataFrame(X, columns=list("abc"))

@@ -13,13 +13,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 from posteriori import BayesClassifier, BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
+from tests import allow
 from tests.support import GAUSSIAN, LDA, NB, QDA, same, table
 
 KINDS = [*GAUSSIAN, MultinomialNB, BernoulliNB, ComplementNB, CategoricalNB, BayesClassifier]
 X, y = table()
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
+@allow.constant_column
+@allow.too_few_rows
+@allow.unseen_category
 @estimator_checks.parametrize_with_checks([kind() for kind in KINDS])
 def test_estimator_checks(estimator, check):
     check(estimator)

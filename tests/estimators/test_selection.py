@@ -12,8 +12,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from posteriori import StepwiseSelector, evaluate
 from tests.support import LDA, same, table, with_gaps
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:posteriori")
-
 
 def wilks(X, y):
     within = sum(np.atleast_2d(np.cov(X[y == k].T, bias=True)) * (y == k).sum() for k in set(y))

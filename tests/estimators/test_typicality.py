@@ -7,9 +7,9 @@ from scipy import sparse, stats
 from sklearn.datasets import load_iris
 
 from posteriori import BayesClassifier
+from tests import allow
 from tests.support import FIRST_SEED, GAUSSIAN, LDA, NB, QDA, mixed, same, table, with_gaps
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 X, y = table()
 
 
@@ -52,6 +52,7 @@ MODELS = [
 ]
 
 
+@allow.too_few_rows
 @pytest.mark.parametrize("model", MODELS, ids=str)
 @pytest.mark.parametrize(("n_rows", "width"), [(10, 2), (20, 8), (15, 30), (20, 150), (2000, 8)])
 def test_fresh_rows_are_flagged_at_the_stated_rate(model, n_rows, width):
@@ -105,6 +106,7 @@ def test_one_wild_cell_among_thousands():
     assert NB().fit(rows[:-1], np.arange(40) % 2).typicality(rows[-1:]) < 1e-6
 
 
+@allow.constant_column
 @pytest.mark.parametrize("kind", GAUSSIAN)
 def test_few_rows_and_empty_classes(kind):
     assert kind().fit(X[:3], [0, 1, 2]).typicality(X).min() == 1  # Nothing is known of spread.
@@ -125,6 +127,7 @@ def test_gaps_in_training_are_allowed_for(kind):
     assert 0.025 < np.mean(np.less(p_values, 0.05)) < 0.08
 
 
+@allow.unseen_category
 @pytest.mark.parametrize("kind", GAUSSIAN)
 def test_categories_count_beside_numbers(kind):
     frame = pd.DataFrame({"size": X[:, 0], "colour": np.where(X[:, 1] > 0, "red", "blue")})

@@ -20,13 +20,13 @@ from posteriori import (
 from posteriori.densities.covariance import LowRankCovariance
 from posteriori.model.learner import Learner
 from posteriori.model.sites import Sites
+from tests import allow
 from tests.model.test_projection import projections, shapes
 from tests.storage.test_file import CASES, SAVED
 from tests.support import GAUSSIAN, LDA, NB, QDA, same, table, with_gaps
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 TYPES = {"tensor(double)": np.float64, "tensor(int64)": np.int64, "tensor(string)": object}
 STRUCTURES = ["full", "shared", "diagonal"]
@@ -152,6 +152,7 @@ def test_mixtures_agree(export, covariance, asinh):
         agree(session, model, moved(X, distance))
 
 
+@allow.too_few_rows
 @pytest.mark.parametrize("kind", [QDA, LDA, BayesClassifier])
 def test_more_columns_than_rows(export, kind):
     X, y = table((12, 7, 1), 400, apart=0.05)
@@ -195,6 +196,8 @@ def test_priors_costs_and_classes_without_rows(export, kind):
         agree(export(each), each, np.vstack([X, 1000 * X]))
 
 
+@allow.constant_column
+@allow.unseen_category
 @pytest.mark.parametrize("kind", [QDA, BayesClassifier])
 def test_merged_and_updated_models(export, kind):
     X, y = mixed()
@@ -204,6 +207,8 @@ def test_merged_and_updated_models(export, kind):
         agree(export(each), each, spoiled(X))
 
 
+@allow.code_for_a_gap
+@allow.unseen_category
 @pytest.mark.parametrize(
     "model",
     [QDA(), LDA(shrinkage=1.0), QDA(shrinkage="auto", unbiased=True), NB(), BayesClassifier()],
@@ -216,6 +221,8 @@ def test_mixed_tables_with_gaps_wild_cells_and_unseen_levels(export, model):
     agree(export(model), model, spoiled(X))
 
 
+@allow.pooled_models
+@allow.unseen_category
 @pytest.mark.parametrize(("dropped", "offset"), [([], 0), ([], 3), ([], 20), (["a", "b"], 0)])
 def test_mergers_of_sites_with_their_own_classes_and_levels(export, dropped, offset):
     X, y = mixed(900)
@@ -231,6 +238,7 @@ def test_mergers_of_sites_with_their_own_classes_and_levels(export, dropped, off
         agree(export(each), each, spoiled(X))
 
 
+@allow.unseen_category
 @pytest.mark.parametrize("half_life", [None, 100])
 def test_a_stream_with_restarts(export, tmp_path, half_life):
     (X, y), model = mixed(), BayesClassifier(half_life=half_life)
@@ -291,6 +299,7 @@ def test_typicality_is_an_output_only_on_request(tmp_path):
         assert graph.input[0].name == first_input
 
 
+@allow.unseen_category
 @pytest.mark.parametrize(
     "model",
     [
@@ -370,6 +379,8 @@ def test_the_linear_form_reaches_past_overflow(export, shrinkage):
     assert np.isnan(run(session, far, ["typicality"])).all()
 
 
+@allow.copy_of_the_label
+@allow.unseen_category
 @pytest.mark.parametrize("kind", [NB, BayesClassifier])
 def test_other_spellings_of_a_level(export, kind):
     levels = np.array(["Red", "dark green", "AA", "aa", "True", "7", "NA"])
@@ -381,6 +392,7 @@ def test_other_spellings_of_a_level(export, kind):
     agree(export(model), model, rows)
 
 
+@allow.unseen_category
 def test_levels_of_every_type_unseen_and_missing(export):
     X, y = mixed()
     X["huge"], X["blank"] = 2**60 + (y + np.arange(len(y)) % 2), None
@@ -424,6 +436,7 @@ def test_awkward_column_names(export, columns, inputs):
     agree(session, model, X)
 
 
+@allow.column_left_out
 def test_a_column_left_out_is_no_input(export):
     X, y = mixed()
     X = X[["a", "b"]].assign(id=[f"row{i}" for i in range(len(y))])
@@ -456,6 +469,7 @@ def test_label_types(export, classes, dtype, sentinel):
     np.testing.assert_array_equal(np.array(fact(session, "classes"), classes.dtype), classes)
 
 
+@allow.too_few_rows
 def test_batches_of_any_length(export):
     X, y = table((30,) * 20, 16, apart=0.2)
     model = QDA().fit(X, y)
@@ -465,6 +479,7 @@ def test_batches_of_any_length(export):
     assert [each.shape for each in run(session, rows[:0])] == [(0,), (0, 20)]
 
 
+@allow.too_few_rows
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
     ("model", "sizes", "width", "n_rows", "gaps"),

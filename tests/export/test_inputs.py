@@ -7,11 +7,11 @@ from typer.testing import CliRunner
 
 from posteriori import BayesClassifier, MultinomialNB
 from posteriori.cli.app import app
+from tests import allow
 from tests.support import GAUSSIAN, NB, same, table, with_gaps
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 TYPES = {"float": np.float32, "double": np.float64, "int64": np.int64, "string": object}
 
@@ -66,6 +66,7 @@ def levelled(**levels):
     return frame, y
 
 
+@allow.unseen_category
 def test_levels_are_float32_only_where_it_tells_them_apart():
     X, y = levelled(
         dose=[0.1, 0.2, 0.7],
@@ -104,6 +105,7 @@ def test_declared_numbers_are_gaps_in_their_own_columns(dtype):
     agree(exported(model, dtype), model, X)
 
 
+@allow.unseen_category
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_declared_levels_are_gaps_and_not_unseen(dtype):
     X, y = levelled(dose=[0.1, 0.2, 0.7], account=[1, 2, 2**60], word=["oak", "elm", "ash"])

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from posteriori import BayesClassifier
+from tests import allow
 from tests.export.test_export import agree, export  # noqa: F401
 from tests.model.test_trees import rules, trees_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-
+@allow.unseen_category
 @pytest.mark.parametrize("kinds", ["both", "numbers", "categories"])
 def test_the_graph_agrees_on_gaps_and_unseen_levels(export, kinds):  # noqa: F811
     X, y = rules(900)

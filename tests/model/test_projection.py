@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 from posteriori import BayesClassifier, load
 from posteriori.densities.axes import Axes
 from posteriori.tables.batch import Batch, Categories
+from tests import allow
 from tests.support import log_loss, same, with_gaps
 
 
@@ -100,6 +101,7 @@ def test_contributions_add_up_and_skip_missing_cells(model):
     same(found.contributions[np.isnan(rows)], 0, 0)
 
 
+@allow.pooled_models
 @pytest.mark.parametrize("first", [np.arange(480) < 240, y < 2], ids=["rows", "classes"])
 def test_merged_parts_keep_most_of_the_gain(model, first):
     ours, theirs = (BayesClassifier().fit(X[part], y[part]) for part in (first, ~first))

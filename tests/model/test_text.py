@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 from posteriori import BayesClassifier, MultinomialNB, load
 from posteriori.model.blocks.text import TextBlock
 from posteriori.tables.batch import Bag, Batch, Categories
+from tests import allow
 from tests.storage.test_file import MIXED, SAVED
 from tests.support import FIRST_SEED, NB, log_loss, same, table
 
@@ -172,6 +173,7 @@ def test_length_alone_hardly_moves_typicality(model):
     assert np.abs(once - tenfold).mean() < 0.04
 
 
+@allow.pooled_models
 def test_a_format_1_file_keeps_its_typicality_and_merges_with_a_new_model():
     old = load(SAVED / "format1/tuned.bayes")
     same(old.typicality(MIXED.assign(note=MIXED.note + " something else")), old.typicality(MIXED))

@@ -12,9 +12,9 @@ from posteriori.model.blocks.trees import TreesBlock
 from posteriori.model.state import State
 from posteriori.statistics.forest import BAGS, ROUNDS
 from posteriori.tables.memory import read_batch
+from tests import allow
 from tests.support import log_loss, same
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 EVERY = slice(None)
 
 
@@ -142,6 +142,7 @@ def test_rows_of_a_group_do_not_vouch_for_each_other():
     assert log_loss(model, random.normal(size=(2000, 4)), random.integers(2, size=2000)) < 0.8
 
 
+@allow.column_that_a_class_lacks
 def test_a_level_that_one_class_never_shows_does_not_rule_it_out():
     random = np.random.default_rng(0)
     y = random.integers(2, size=1000)
@@ -200,6 +201,7 @@ def test_weighted_counts_are_stored_exactly_and_mostly_for_leaves():
     assert len(stored["counts"]) < 0.6 * np.count_nonzero(view.counts)
 
 
+@allow.unseen_category
 def test_a_pickle_holds_no_level_of_the_rows_that_were_predicted(model):
     X = rules(20, 1)[0].assign(site="secret")
     expected, content = model.predict_proba(X), pickle.dumps(model)

@@ -12,10 +12,10 @@ from PIL import Image
 
 import posteriori
 from posteriori import BayesClassifier, MultinomialNB, datasets, evaluate, plot
+from tests import allow
 from tests.support import FIRST_SEED, LDA, NB, QDA, same, table
 
 matplotlib.use("Agg")
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*(Class|olumn)")
 FAR = (-400, 400, -400, 400)
 
 
@@ -116,7 +116,7 @@ def spread_between(ax):
     )
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@allow.too_few_rows
 @pytest.mark.parametrize("kind", [LDA, NB, BayesClassifier])
 @pytest.mark.parametrize("seed", range(2))
 def test_many_columns_are_drawn_by_held_out_scores(kind, seed):
@@ -194,6 +194,7 @@ def test_many_classes_and_rows():
     assert any("of 100,012 rows shown" in text for text in texts(ax))
 
 
+@allow.too_few_rows
 @pytest.mark.parametrize("kind", [QDA, LDA, NB, BayesClassifier])
 @pytest.mark.parametrize("sizes", [(20,), (20, 15, 1)])
 def test_degenerate_tables_keep_their_rows_in_view(kind, sizes):

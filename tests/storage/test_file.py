@@ -143,7 +143,9 @@ def spoiled(state):
             yield from ([*state[:i], each, *state[i + 1 :]] for each in spoiled(part))
     elif isinstance(state, np.ndarray) and state.size and state.dtype.kind in "if":
         yield from (state[None], np.concatenate([state, state], axis=-1))
-        yield state.astype(np.float32) if state.dtype.kind == "f" else -1 - state
+        with np.errstate(over="ignore"):
+            retyped = state.astype(np.float32)
+        yield retyped if state.dtype.kind == "f" else -1 - state
         yield state * np.nan
 
 

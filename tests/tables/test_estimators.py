@@ -3,7 +3,6 @@
 import copy
 import pickle
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,9 +12,8 @@ import pytest
 
 import posteriori
 from posteriori import BayesClassifier
+from tests import allow
 from tests.support import LDA, NB, same, table
-
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*a copy of the label")
 
 
 def mixed():
@@ -24,6 +22,7 @@ def mixed():
     return pd.DataFrame({"a": X[:, 0], "colour": colours, "b": X[:, 1]}), y
 
 
+@allow.copy_of_the_label
 @pytest.mark.parametrize("kind", [BayesClassifier, NB])
 def test_every_method_takes_records(kind):
     X, y = mixed()
@@ -39,6 +38,7 @@ def test_every_method_takes_records(kind):
     assert model.partial_fit(rows[0], y[0]).class_count_.sum() == 91
 
 
+@allow.copy_of_the_label
 def test_spellings_are_matched_and_new_levels_get_one_warning():
     X, y = mixed()
     model, typed = BayesClassifier().fit(X, y), X.assign(colour=" " + X["colour"].str.lower())
@@ -114,11 +114,11 @@ def test_columns_cannot_be_swapped_whatever_their_names(kind, columns):
         model.predict(frame.iloc[:, ::-1])
 
 
+@allow.copy_of_the_label
 def test_words_in_a_column_that_was_empty_are_skipped(tmp_path):
     X, y = mixed()
     X["remark"] = np.nan
-    with warnings.catch_warnings(action="ignore"):
-        BayesClassifier().fit(X, y).save(tmp_path / "model")
+    BayesClassifier().fit(X, y).save(tmp_path / "model")
     model = posteriori.load(tmp_path / "model")
     with pytest.warns(UserWarning, match="'remark' was empty in training"):
         same(model.predict_proba(X.assign(remark="late")), model.predict_proba(X))

@@ -70,7 +70,6 @@ def coded(seed, n_rows=400):
     return X, np.nan_to_num(X, nan=-999), y
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_model_remembers_its_missing_values(tmp_path):
     X, codes, y = coded(0)
     model = BayesClassifier(missing_values=[-999]).fit(codes, y)

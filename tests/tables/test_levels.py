@@ -41,7 +41,6 @@ def test_joining_batches_loses_no_cell(vocabularies):
     assert [len(set(each) - {-1}) for each in codes[:-1]] == list(map(len, vocabularies))
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("order", [1, -1])
 def test_merging_numbers_with_their_spellings_loses_no_row(order):
     X, sides = np.random.default_rng(0).normal(size=(90, 1)), [[0, 1, 2], ["1", "1.0", "2"]]
@@ -63,7 +62,6 @@ def aligned(known, given, frame=pd.DataFrame):
     return known, read_batch(X, infer_schema(X, categorical="c"), known=known)
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("frame", [*FRAMES, records, lambda X: pd.DataFrame(X, dtype="category")])
 @pytest.mark.parametrize("repeats", [1, 20])
 @pytest.mark.parametrize(

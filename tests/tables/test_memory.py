@@ -15,6 +15,7 @@ from posteriori.tables.joining import concatenate
 from posteriori.tables.known import KnownLevels
 from posteriori.tables.memory import encode_labels, infer_schema, names_match, read_batch
 from posteriori.tables.schema import Kind
+from tests import allow
 from tests.tables.support import FRAMES, cells, contents, read, records
 
 
@@ -172,7 +173,7 @@ def test_concatenate_unites_vocabularies():
     assert_array_equal(joined.weights, [1, 1, 2])
 
 
-@pytest.mark.filterwarnings("ignore:Column .tame.*never seen in training")
+@allow.unseen_category
 @pytest.mark.parametrize("frame", [*FRAMES, records])
 def test_a_few_rows_are_read_as_many_are(frame):
     data = {
@@ -193,7 +194,7 @@ def test_a_few_rows_are_read_as_many_are(frame):
 
 def test_pandas_is_read_alike_through_its_public_interface(monkeypatch):
     X = pd.DataFrame({"a": [1.5, 2], "b": pd.Categorical(["x", None]), "c": pd.array([1, None])})
-    X["d"] = pd.date_range("2020", periods=2, tz="UTC")
+    X["d"] = pd.date_range("2020", periods=2, tz="Asia/Tokyo")  # Still the day before in UTC.
     expected = contents(read(X))
     monkeypatch.setattr(pd.DataFrame, "_iter_column_arrays", None, raising=False)
     assert (

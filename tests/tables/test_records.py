@@ -12,7 +12,6 @@ ROWS = [{"size": None, "colour": None}, {"colour": "red", "legs": 4, "size": 1.5
 SCHEMA = infer_schema(ROWS)
 
 
-@pytest.mark.filterwarnings("error")
 def test_records_go_by_name():
     assert infer_schema(pd.DataFrame(ROWS)) == SCHEMA
     expected = ([[None, None], [1.5, 4], [None, 2]], [[None, "red", None]], [])

@@ -19,10 +19,10 @@ from posteriori.tables.memory import infer_schema, read_batch
 from posteriori.tables.revision import revise
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Stream
+from tests import allow
 from tests.support import LDA, same
 from tests.tables.support import contents, read
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*a copy of the label")
 FORMS = [
     lambda X: X,
     lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
@@ -142,6 +142,7 @@ def test_a_part_counts_only_if_each_class_spans_its_cycles(n_days, parts):
     assert [each.part for each in schema_of(X, y).time_parts.values()] == parts
 
 
+@allow.copy_of_the_label
 def test_a_model_of_timestamps_goes_everywhere(tmp_path):
     (X, y), (new, truth) = shifts(), shifts(seed=1)
     BayesClassifier().fit(X, y).save(tmp_path / "model")
@@ -167,6 +168,7 @@ def test_a_model_of_timestamps_goes_everywhere(tmp_path):
         model.predict(new[["z", "when"]])
 
 
+@allow.copy_of_the_label
 def test_a_graph_takes_the_parts(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     X, y = shifts()
@@ -178,7 +180,6 @@ def test_a_graph_takes_the_parts(tmp_path):
     same(found, model.predict_proba(X), 1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:.*too few")
 def test_a_stream_takes_timestamps_from_its_first_record():
     X, y = shifts()
     rows = X.assign(later=X["when"]).to_dict("records")

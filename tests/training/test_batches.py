@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from posteriori import BayesClassifier, BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
+from tests import allow
 from tests.support import GAUSSIAN, LDA, NB, QDA, same, table
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(too few|Constant column)")
 every_kind = pytest.mark.parametrize("kind", GAUSSIAN)
 X, y = table()
 
@@ -40,6 +40,7 @@ def alike(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=1e-7, atol=1e-8)
 
 
+@allow.too_few_rows
 @given(problems(gaussian), seeds)
 def test_units(problem, seed):
     model, X, y = problem
@@ -48,6 +49,7 @@ def test_units(problem, seed):
     alike(model.fit(moved, y).predict_log_proba(moved), clone(model).fit(X, y).predict_log_proba(X))
 
 
+@allow.too_few_rows
 @given(problems(), seeds, st.integers(2, 7))
 def test_batches_and_merges_in_any_order(problem, seed, n_parts):
     model, X, y = problem
@@ -61,6 +63,7 @@ def test_batches_and_merges_in_any_order(problem, seed, n_parts):
     alike(scores(reduce(lambda a, b: b.merge(a), shards), X), expected)
 
 
+@allow.too_few_rows
 @given(problems(), seeds)
 def test_weights_are_repeats(problem, seed):
     model, X, y = problem

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests import allow
 from tests.support import GAUSSIAN, LDA, NB, QDA, plain_joint, same, table, with_gaps
 
 every_kind = pytest.mark.parametrize("kind", GAUSSIAN)
@@ -117,7 +118,7 @@ def test_a_column_that_one_class_never_shows(kind):
         assert kind().fit(gappy, y).score(X, y) > 0.9
 
 
-@pytest.mark.filterwarnings("ignore:.*too few")
+@allow.too_few_rows
 @pytest.mark.parametrize(("n_rows", "width"), [(40, 10), (40, 200)])
 def test_few_complete_rows_do_not_collapse_the_covariance(n_rows, width):
     X, y = table((300, 300), width, apart=1.5)

@@ -17,6 +17,7 @@ from posteriori import (
     MultinomialNB,
     load,
 )
+from tests import allow
 from tests.support import (
     FIRST_SEED,
     GAUSSIAN,
@@ -30,9 +31,6 @@ from tests.support import (
     table,
 )
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(too few|Constant column|views were|never seen|were pooled)"
-)
 TEXTBOOK = [*GAUSSIAN, MultinomialNB, BernoulliNB, ComplementNB, CategoricalNB]
 
 
@@ -64,6 +62,7 @@ DRAWS = {
 }
 
 
+@allow.constant_column
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
 @pytest.mark.parametrize("name", DRAWS)
 def test_restarts_without_rows_end_as_well_as_the_best_textbook_model(name, order, path):
@@ -147,6 +146,7 @@ def two_sites(n_rows, offset, seed):
     return X, y
 
 
+@allow.pooled_models
 @pytest.mark.parametrize("offset", [0, 2, 5, 20])
 @pytest.mark.parametrize("how", ["merge", "update", "batches", "shards"])
 def test_unlike_sites(offset, how, path):
@@ -194,6 +194,7 @@ def test_sites_that_differ_in_columns_which_only_some_of_them_use(n_sites):
     same(model.predict_proba([[1e5] * 5])[0], model.priors_)
 
 
+@allow.pooled_models
 @pytest.mark.parametrize("purity", [0.95, 1])
 def test_like_sites_with_other_shares_of_the_classes(purity):
     (X, y), test = gaussians(2000, FIRST_SEED), gaussians(6000, FIRST_SEED)
@@ -302,6 +303,7 @@ def test_any_amount_of_decay_stays_finite(kind, half_life, path):
     assert np.isfinite(model.typicality(X)).all()
 
 
+@allow.unseen_category
 @pytest.mark.parametrize("kind", TEXTBOOK)
 @pytest.mark.parametrize("whole_class", [False, True])
 def test_without_is_a_fit_without_the_rows(kind, whole_class):
