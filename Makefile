@@ -7,8 +7,11 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.base
 	$(BIN)/posteriori demo
 
+# Kernels are compiled first, or each process would compile them all. Idle BLAS threads spin, and
+# would slow the other process.
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/posteriori warm-up
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
