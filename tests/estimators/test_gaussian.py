@@ -188,7 +188,7 @@ def test_the_advice_for_too_few_rows_is_safe_for_spectra():
     assert scores[1] < 0.7 < scores[0] < scores[2] + 0.01
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@allow.too_few_rows
 @pytest.mark.parametrize("kind", [QDA, LDA])
 @pytest.mark.parametrize("share", [0.05, 0.9])
 def test_gaps_in_a_very_wide_table_are_marginalised(kind, share):
