@@ -181,3 +181,13 @@ def test_a_rare_and_wider_class_is_flagged_no_more_than_the_others():
         p = BayesClassifier().fit(X[:1025], y[:1025]).class_typicality(X[1025:])
         shares.append([np.mean(p[y[1025:] == k, k] < 0.05) for k in range(3)])
     same(np.mean(shares, axis=0), 0.05, 0.03)
+
+
+@pytest.mark.parametrize("kind", [QDA, LDA])
+def test_several_redundant_columns_are_checked_and_drawn(kind):
+    doubled = np.hstack([X, 2 * X])
+    model = kind().fit(doubled, y)
+    same(model.typicality(doubled), kind().fit(X, y).typicality(X))
+    assert not model.typicality(np.hstack([X, 2 * X + 1])).any()
+    drawn, _ = model.sample(5, random_state=0)
+    same(drawn[:, X.shape[1] :], 2 * drawn[:, : X.shape[1]])

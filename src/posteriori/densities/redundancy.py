@@ -50,7 +50,7 @@ class Redundancy:
             positions[inputs],
             mean[outputs],
             mean[inputs],
-            slopes * spreads[outputs, None] / spreads[inputs],
+            np.ascontiguousarray(slopes * spreads[outputs, None] / spreads[inputs]),
             1e-3 * spreads[outputs] * np.abs(slopes).sum(axis=1) + 1e-6 * np.abs(mean[outputs]),
         )
 
