@@ -31,6 +31,7 @@ def _joint(scores: Array, log_priors: Array, start: int, count: int, tile: Array
 
 @kernel
 def posteriors(scores: Matrix, log_priors: Vector, out: OutMatrix) -> None:
+    """Write the (rows, classes) probabilities: the softmax of scores plus log priors."""
     n_classes, n_rows = scores.shape
     tile = scratch(n_classes, WIDE)
     for start in range(0, n_rows, WIDE):
@@ -49,13 +50,15 @@ def posteriors(scores: Matrix, log_priors: Vector, out: OutMatrix) -> None:
 
 @kernel
 def log_posteriors(scores: Matrix, log_priors: Vector, out: OutMatrix) -> None:
+    """Write the logarithms of `posteriors`, without ever forming the probabilities."""
     n_classes, n_rows = scores.shape
     tile = scratch(n_classes, WIDE)
     for start in range(0, n_rows, WIDE):
         count = min(WIDE, n_rows - start)
         top = _joint(scores, log_priors, start, count, tile)
         # The winner's 1 stays out of the sum, so that its own tiny logarithm is exact too.
-        others, ties = spread(0.0, WIDE), spread(-1.0, WIDE)
+        others = spread(0.0, WIDE)
+        ties = spread(-1.0, WIDE)  # The winner does not tie with itself.
         for k in range(n_classes):
             joint = load(tile, (k, 0), WIDE, WIDE)
             others = others + select(joint == top, 0.0, exp(joint - top))
@@ -68,7 +71,7 @@ def log_posteriors(scores: Matrix, log_priors: Vector, out: OutMatrix) -> None:
 
 @kernel
 def most_probable(scores: Matrix, log_priors: Vector, out: OutIndices) -> None:
-    """The first class with the highest posterior."""
+    """Write each row's first class with the highest posterior."""
     n_classes, n_rows = scores.shape
     tile = scratch(n_classes, WIDE)
     for start in range(0, n_rows, WIDE):

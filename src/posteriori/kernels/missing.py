@@ -165,7 +165,7 @@ def expect(
     filled: OutMatrix,
     conditional: OutStack,
 ) -> None:
-    """The E-step: fill gaps, and add their weighted covariance to conditional[group].
+    """Do the E-step: fill gaps, and add their weighted covariance to conditional[group].
 
     Stacks of one matrix serve every group.
     """

@@ -301,14 +301,14 @@ def add_blocks(
     if width > 32:
         padded_width += LINE  # A spare line keeps the rows from sharing the same cache sets.
 
-    in_order = lists[n_groups]
-    block_weights = scratch(2, block_rows)
+    in_order = lists[n_groups]  # The positions of the rows in a copy.
+    block_weights = scratch(2, block_rows)  # Each row's weight, and below that its square root.
     for r in range(block_rows):
         in_order[r] = r
         block_weights[0, r] = block_weights[1, r] = 1.0
     copied = scratch(block_rows if strided else 0, padded_width)
     residuals = scratch(1 if diagonal else block_rows, padded_width)
-    sums = scratch(2, padded_width)
+    sums = scratch(2, padded_width)  # A last row for the products, and the diagonal's gain.
 
     complete = True
     position = 0
@@ -324,7 +324,7 @@ def add_blocks(
         added = _gather_weights(weights, members, block_weights)
         source = rows
         source_ahead = ahead
-        if strided:
+        if strided:  # Lanes need a row's cells to be neighbours.
             _gather_rows(rows, members, ahead, copied)
             source = copied
             source_ahead = 0

@@ -20,7 +20,8 @@ def warp_rows(
     NaN stays NaN. Returns whether no cell was infinite.
     """
     n_rows, width = rows.shape
-    tile, infinite = scratch(width, WIDE), spread(0.0, WIDE)
+    tile = scratch(width, WIDE)
+    infinite = spread(0.0, WIDE)
     for start in range(0, n_rows, WIDE):
         count = min(WIDE, n_rows - start)
         read_tile(rows, start, count, tile)
@@ -30,7 +31,7 @@ def warp_rows(
             z = (x - centres[j]) * (1.0 / widths[j])
             size = select(z > 0.0, z, 0.0 - z)
             size = select(size > FARTHEST, FARTHEST, size)
-            if asinh:
+            if asinh:  # log(z + sqrt(z^2 + 1)), rearranged so that a small z keeps its digits.
                 size = log1p(size + size * size / (sqrt(size * size + 1.0) + 1.0))
             store(out, (j, start), select(z > 0.0, size, 0.0 - size) * gains[j], count)
     return bool(every(infinite == 0.0))
