@@ -20,7 +20,8 @@ class Cells:
         if self.sparse:
             ends = rows.indptr[span.start : span.stop + 1].astype(np.int64)
             stored = slice(ends[0], ends[-1])
-            self.ends, self.columns = ends - ends[0], np.asarray(rows.indices[stored], np.int32)
+            self.ends = ends - ends[0]
+            self.columns = np.asarray(rows.indices[stored], np.int32)
             self.values = np.ascontiguousarray(rows.data[stored], np.float64)
         else:
             self.values = as_rows(rows[span])
@@ -35,28 +36,31 @@ class Cells:
 
 
 def blocks_of(rows: Any) -> list[slice]:
-    """Spans small enough that converting one stays in cache."""
+    """Return spans of rows that are small enough that converting one stays in cache."""
     n_rows, width = rows.shape
     per_row = rows.nnz // (n_rows or 1) if hasattr(rows, "indptr") else width
     return spans(n_rows, _BLOCK_CELLS // (per_row + 1) + 1)
 
 
 def tally(groups: Array, weights: Array | None, n_groups: int) -> tuple[Array, Array]:
-    """The rows with a weight above 0, and the total weight, of each group."""
+    """Return each group's number of rows with a weight above 0, and its total weight."""
     sizes = np.zeros(n_groups, np.int64)
-    count_labels(groups if weights is None or weights.all() else groups[weights > 0], sizes)
-    return sizes, sizes * 1.0 if weights is None else np.bincount(groups, weights, n_groups)
+    if weights is None:
+        count_labels(groups, sizes)
+        return sizes, sizes.astype(np.float64)
+    count_labels(groups if weights.all() else groups[weights > 0], sizes)
+    return sizes, np.bincount(groups, weights, n_groups)
 
 
 def level_starts(sizes: list[int]) -> Array:
-    """Where each column's levels begin in one table, each after a slot for missing cells."""
+    """Return where each column's levels begin in one table, after a slot for missing cells."""
     return np.cumsum([1] + [size + 1 for size in sizes[:-1]])
 
 
 def count_categories(
     codes: Array, sizes: list[int], groups: Array, weights: Array | None, n_groups: int
 ) -> list[Array]:
-    """For each column, the (groups, levels) weight of rows at each level."""
+    """Return, for each column, the (groups, levels) weight of rows at each level."""
     starts = level_starts(sizes)
     table = zeros(n_groups, int(starts[-1]) + sizes[-1])
     for span in blocks_of(codes):

@@ -1,4 +1,8 @@
-"""Counts, means and centred scatter of groups of rows."""
+"""Counts, means and centred scatter of groups of rows.
+
+A group's scatter is the weighted sum of the outer products of its rows about its mean. Two sets of
+moments add by the pairwise update of Chan, Golub and LeVeque, which `kernels/moments.py` states.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -29,15 +33,19 @@ from posteriori.statistics.scatter import (
 )
 
 # Below this width a dense matrix is small enough to be the cheaper form.
-_THIN_FROM = 128
-_BLOCK_CELLS = 2**19  # Converted at a time, which bounds the memory of a copy.
+_MIN_THIN_WIDTH = 128
+_MAX_COPIED_CELLS = 2**19  # Converted at a time, which bounds the memory of a copy.
+# Each block of rows updates whole matrices, so it needs this many rows a column to repay that.
+_MIN_BLOCK_ROWS_PER_COLUMN = 8
 # The relative error that running sums may have gathered.
-_ROUNDING = 256 * np.finfo(float).eps
+_SUM_ERROR = 256 * np.finfo(float).eps
 # A removal may overdraw the scatter by this share, as earlier removals cost digits too.
-_OVERDRAFT = 1e-6
+_MAX_OVERDRAFT = 1e-6
 
 
 class Structure(StrEnum):
+    """Which covariances are kept: a matrix for each group, one for all, or only variances."""
+
     FULL = "full"
     SHARED = "shared"
     DIAGONAL = "diagonal"
@@ -49,9 +57,11 @@ class NotFiniteError(ValueError):
 
 @dataclass(frozen=True)
 class Moments:
-    """Each cell's count is the weight of the rows behind it, so missing cells can be skipped.
+    """The sufficient statistics of a Gaussian for each group.
 
-    The covariance of columns i and j is scatter[i, j] / sqrt(counts[i] * counts[j]).
+    Each group has a count for each column: the weight of the rows that have a value there. So
+    missing cells can be skipped, and the covariance of columns i and j is
+    scatter[i, j] / sqrt(counts[i] * counts[j]).
     """
 
     structure: Structure
@@ -62,67 +72,83 @@ class Moments:
     scatter: Scatter  # One matrix a group, or their sum when the structure is shared.
 
     def __add__(self, other: "Moments") -> "Moments":
+        """Return the moments of the rows of both."""
         counts = self.counts + other.counts
         share = other.counts * reciprocal(counts)
-        move = other.means - self.means
-        between = move * np.sqrt(self.counts * share)
-        return Moments(
-            self.structure,
-            self.sizes + other.sizes,
-            self.complete + other.complete,
-            counts,
-            np.where(self.counts > 0, self.means + move * share, other.means),
-            (self.scatter + other.scatter).plus_rows(self._by_matrix(between)),
-        )
+        difference = other.means - self.means
+        means = np.where(self.counts > 0, self.means + difference * share, other.means)
+        between = difference * np.sqrt(self.counts * share)
+        scatter = (self.scatter + other.scatter).plus_rows(self._by_matrix(between))
+        sizes = self.sizes + other.sizes
+        complete = self.complete + other.complete
+        return Moments(self.structure, sizes, complete, counts, means, scatter)
 
     def __sub__(self, other: "Moments") -> "Moments":
-        """Without the other's rows. Raises `RemovalError` if they cannot all have been among these.
+        """Return the moments without the other's rows, by solving `+` for its first term.
 
-        With missing cells, covariances come out only roughly, so only their counts are checked.
+        Raises `RemovalError` if those rows cannot all have been among these. With missing cells,
+        covariances come out only roughly, so then only the counts are checked.
         """
         counts = remaining(self.counts, other.counts)
-        move, leverage = self.means - other.means, other.counts * reciprocal(counts)
-        between = move * np.sqrt(self.counts * leverage)
+        difference = self.means - other.means
+        leverage = other.counts * reciprocal(counts)  # The weight removed, over that left.
+        between = difference * np.sqrt(self.counts * leverage)
         removed = other.scatter.plus_rows(self._by_matrix(between))
 
         # How far rounding can have moved each mean, and through it each diagonal.
         before = self.scatter.diagonals()
         spread = np.sqrt(before * reciprocal(self.counts))
-        mean_error = _ROUNDING * (np.abs(self.means) + spread) * (other.counts > 0)
-        carried = (np.abs(move) + mean_error) * mean_error * self.counts * (1 + leverage)
-        error = _ROUNDING * before + self._by_matrix(carried).sum(axis=1)
+        mean_error = _SUM_ERROR * (np.abs(self.means) + spread) * (other.counts > 0)
+        carried = (np.abs(difference) + mean_error) * mean_error * self.counts * (1 + leverage)
+        error = _SUM_ERROR * before + self._by_matrix(carried).sum(axis=1)
 
-        left, occupied = before - removed.diagonals(), self._by_matrix(counts > 0).any(axis=1)
-        varies, allowed = occupied & (left > error), _OVERDRAFT * before + error
+        left = before - removed.diagonals()
+        occupied = self._by_matrix(counts > 0).any(axis=1)
+        varies = occupied & (left > error)
+        allowed = _MAX_OVERDRAFT * before + error
         # In these units a removal may overdraw each direction by about 1.
-        units = np.sqrt(allowed) * varies
-        ours, theirs = (each.scaled(reciprocal(units)) for each in (self.scatter, removed))
-        scatter, deficit = ours.minus(theirs)
+        units = np.where(varies, np.sqrt(allowed), 0.0)
+        per_unit = reciprocal(units)
+        scatter, deficit = self.scatter.scaled(per_unit).minus(removed.scaled(per_unit))
+
         if self.structure is Structure.DIAGONAL or not (self.has_gaps or other.has_gaps):
-            strangers = (counts == 0) & (np.abs(move) > _OVERDRAFT * spread + mean_error)
+            # Rows that empty a group must have had its mean and its scatter.
+            mean_differs = np.abs(difference) > _MAX_OVERDRAFT * spread + mean_error
             overdrawn = np.where(occupied, -left, np.abs(left)) > allowed
-            if strangers.any() or overdrawn.any() or deficit > counts.shape[1]:
+            width = counts.shape[1]
+            if (mean_differs & (counts == 0)).any() or overdrawn.any() or deficit > width:
                 raise RemovalError
 
-        means = (self.means + move * leverage) * (counts > 0)
-        means = _settled(means, mean_error * (1 + leverage) * (before > 0), ~varies & (counts > 0))
-        # Weights decide what is left, since a row of weight 2 may leave as two rows.
-        sizes = np.maximum(self.sizes - other.sizes, np.minimum(self.sizes, 1)) * counts.any(axis=1)
-        gaps = (self.sizes - self.complete - other.sizes + other.complete).clip(0, sizes)
-        return Moments(self.structure, sizes, sizes - gaps, counts, means, scatter.scaled(units))
+        means = _without_rounding(
+            np.where(counts > 0, self.means + difference * leverage, 0.0),
+            errors=mean_error * (1 + leverage) * (before > 0),
+            constant=~varies & (counts > 0),
+        )
+        sizes, complete = self._rows_without(other, counts)
+        return Moments(self.structure, sizes, complete, counts, means, scatter.scaled(units))
+
+    def _rows_without(self, other: "Moments", counts: Array) -> tuple[Array, Array]:
+        """Return the `sizes` and `complete` of a difference that has these counts."""
+        # Weights decide whether any row is left, since a row of weight 2 may leave as two rows.
+        sizes = np.maximum(self.sizes - other.sizes, np.minimum(self.sizes, 1))
+        sizes = np.where(counts.any(axis=1), sizes, 0)
+        incomplete = self.sizes - self.complete - other.sizes + other.complete
+        return sizes, sizes - incomplete.clip(0, sizes)
 
     def with_rows(self, rows: Array, groups: Array) -> "Moments | None":
-        """A shortcut to `self + measure(rows, ...)` for a few float64 rows of weight 1.
+        """Return `self + measure(rows, ...)` by a shortcut, for a few float64 rows of weight 1.
 
-        None if a cell is not finite or the scatter is thin.
+        Returns None if a cell is not finite or the scatter is thin.
         """
         if isinstance(self.scatter, Thin):
             return None
         added = np.zeros(len(self.sizes), np.int64)
-        counts, means, values = self.counts.copy(), self.means.copy(), self.scatter.values.copy()
+        counts = self.counts.copy()
+        means = self.means.copy()
+        values = self.scatter.values.copy()
         stack = values if values.ndim == 3 else values[:, None]
-        complete = accumulate(rows, groups, UNWEIGHTED, added, counts, means, stack)
-        if not (complete and values.max() < np.inf):
+        is_complete = accumulate(rows, groups, UNWEIGHTED, added, counts, means, stack)
+        if not (is_complete and values.max() < np.inf):
             return None
         scatter = type(self.scatter)(values)
         return Moments(
@@ -130,24 +156,27 @@ class Moments:
         )
 
     def scaled(self, factor: float) -> "Moments":
-        """With every row counting `factor` (0 to 1) times as much, in `sizes` and `complete` too.
+        """Return it with every row counting `factor` (0 to 1) times as much, even in `sizes`.
 
         A group, a cell or a variance that fades to a negligible size becomes exactly empty.
         """
-        sizes, complete = faded(self.sizes, factor), faded(self.complete, factor)
+        sizes = faded(self.sizes, factor)
+        complete = faded(self.complete, factor)
         counts = faded(self.counts, factor)
-        kept = self.scatter.diagonals() * factor > NEGLIGIBLE**2
-        kept &= self._by_matrix(counts > 0).any(axis=1)
-        means = self.means * ((counts > 0) & (np.abs(self.means) > NEGLIGIBLE**2))
-        scatter = self.scatter.scaled(kept * factor**0.5)
+        has_mean = (counts > 0) & (np.abs(self.means) > NEGLIGIBLE**2)
+        means = np.where(has_mean, self.means, 0.0)
+        has_scatter = self.scatter.diagonals() * factor > NEGLIGIBLE**2
+        has_scatter &= self._by_matrix(counts > 0).any(axis=1)
+        scatter = self.scatter.scaled(np.where(has_scatter, factor**0.5, 0.0))
         return Moments(self.structure, sizes, complete, counts, means, scatter)
 
     def _by_matrix(self, lines: Array) -> Array:
-        """(groups, columns) as (matrices, groups of that matrix, columns)."""
+        """Return (groups, columns) values as (matrices, groups of that matrix, columns)."""
         return lines[None] if self.structure is Structure.SHARED else lines[:, None]
 
     @cached_property
     def has_gaps(self) -> bool:
+        """Whether any row had a missing cell."""
         # On small arrays, counting is several times as quick as `any`.
         if np.count_nonzero(self.complete < self.sizes):
             return True
@@ -155,6 +184,7 @@ class Moments:
 
     @property
     def weights(self) -> Array:
+        """Each group's total weight, as its fullest column shows it."""
         return self.counts.max(axis=1, initial=0)
 
     @property
@@ -163,23 +193,38 @@ class Moments:
         return np.maximum(self.weights, self.sizes)
 
     def placed(self, index: Array, length: int) -> "Moments":
-        """These groups at `index`, among `length` otherwise empty ones."""
-        arrays = (self.sizes, self.complete, self.counts, self.means)
-        sizes, complete, counts, means = (spaced(array, index, length) for array in arrays)
-        shared = self.structure is Structure.SHARED
-        scatter = self.scatter if shared else self.scatter.placed(index, length)
-        return Moments(self.structure, sizes, complete, counts, means, scatter)
+        """Return these groups at `index`, among `length` otherwise empty ones."""
+        scatter = self.scatter
+        if self.structure is not Structure.SHARED:
+            scatter = scatter.placed(index, length)
+        return Moments(
+            self.structure,
+            spaced(self.sizes, index, length),
+            spaced(self.complete, index, length),
+            spaced(self.counts, index, length),
+            spaced(self.means, index, length),
+            scatter,
+        )
 
     def take(self, index: Array) -> "Moments":
-        """Only these groups. A shared scatter stays whole."""
-        scatter = self.scatter if self.structure is Structure.SHARED else self.scatter.take(index)
-        sizes, complete = self.sizes[index], self.complete[index]
+        """Return only these groups. A shared scatter stays whole."""
+        scatter = self.scatter
+        if self.structure is not Structure.SHARED:
+            scatter = scatter.take(index)
         return Moments(
-            self.structure, sizes, complete, self.counts[index], self.means[index], scatter
+            self.structure,
+            self.sizes[index],
+            self.complete[index],
+            self.counts[index],
+            self.means[index],
+            scatter,
         )
 
     def of_groups(self, kept: Array) -> "Moments":
-        """Only these groups. A shared scatter is cut to their share, so its covariance stays."""
+        """Return only these groups. A shared scatter is cut to their share of the weight.
+
+        So the shared covariance stays what it was.
+        """
         fewer = self.take(kept)
         if self.structure is not Structure.SHARED or len(kept) == len(self.sizes):
             return fewer
@@ -187,106 +232,166 @@ class Moments:
         return replace(fewer, scatter=fewer.scatter.scaled(np.sqrt(shares)[None]))
 
     def select(self, columns: Array) -> "Moments":
+        """Return the moments of only these columns."""
         if np.array_equal(columns, np.arange(self.means.shape[1])):
             return self
-        counts, means = self.counts.take(columns, axis=1), self.means.take(columns, axis=1)
-        return replace(self, counts=counts, means=means, scatter=self.scatter.select(columns))
+        return replace(
+            self,
+            counts=self.counts.take(columns, axis=1),
+            means=self.means.take(columns, axis=1),
+            scatter=self.scatter.select(columns),
+        )
 
     def overall(self) -> tuple[Array, Array]:
-        """The mean and maximum-likelihood variance of each column, over all groups."""
-        share = reciprocal(self.counts.sum(axis=0))
+        """Return the mean and maximum-likelihood variance of each column, over all groups."""
+        per_weight = reciprocal(self.counts.sum(axis=0))
         # Measuring from one of the means keeps a constant column's variance exactly 0.
-        anchor = self.means[self.counts.argmax(axis=0), np.arange(len(share))]
-        mean = anchor + ((self.means - anchor) * self.counts).sum(axis=0) * share
+        anchor = self.means[self.counts.argmax(axis=0), np.arange(len(per_weight))]
+        mean = anchor + ((self.means - anchor) * self.counts).sum(axis=0) * per_weight
+        within = self.scatter.diagonals().sum(axis=0)
         between = ((self.means - mean) ** 2 * self.counts).sum(axis=0)
-        return mean, (self.scatter.diagonals().sum(axis=0) + between) * share
+        return mean, (within + between) * per_weight
 
     def covariances(self, pooled: bool = False, unbiased: bool = False) -> Scatter:
-        """Scatter over n, or n - 1 if unbiased; when pooled, over n or n - groups."""
-        scatter, divisors = (
-            self.scatter,
-            np.maximum(self.counts - 1, 0) if unbiased else self.counts,
-        )
+        """Return the scatter over n, or n - 1 if unbiased; when pooled, over n or n - groups."""
+        scatter = self.scatter
+        divisors = np.maximum(self.counts - 1, 0) if unbiased else self.counts
         if pooled or self.structure is Structure.SHARED:
-            scatter, divisors = scatter.pooled(), divisors.sum(axis=0, keepdims=True)
-        if self.has_gaps:
-            return scatter.scaled(np.sqrt(reciprocal(divisors)))
-        return scatter.scaled(np.sqrt(reciprocal(divisors[:, :1])))
+            scatter = scatter.pooled()
+            divisors = divisors.sum(axis=0, keepdims=True)
+        if not self.has_gaps:
+            divisors = divisors[:, :1]  # All columns have the same, and one is quicker to apply.
+        return scatter.scaled(np.sqrt(reciprocal(divisors)))
 
 
-def _settled(means: Array, errors: Array, constant: Array) -> Array:
-    """Means of constant cells without their rounding, which would pass for a class difference.
+def _without_rounding(means: Array, errors: Array, constant: Array) -> Array:
+    """Return the means, with those of `constant` cells freed of rounding error.
 
-    Each becomes a round number, and then the best known value in its column, if within its error.
+    That error would pass for a difference between classes. So each such mean becomes a round
+    number, and then the best known value in its column, if those are within its error.
     """
     with np.errstate(all="ignore"):  # An error of 0 gives NaN, which is within nothing.
         scales = 10.0 ** np.floor(-np.log10(10 * errors))
-        rounded = np.round(means * scales) / scales + 0.0
+        rounded = np.round(means * scales) / scales + 0.0  # Adding 0 turns -0.0 into 0.0.
     means = np.where(constant & (np.abs(rounded - means) <= errors), rounded, means)
-    best = np.take_along_axis(means, np.where(constant, errors, np.inf).argmin(axis=0)[None], 0)
+    surest_group = np.where(constant, errors, np.inf).argmin(axis=0)
+    best = np.take_along_axis(means, surest_group[None], axis=0)
+    # Each of the two means has its own error, and may have moved as far again in being rounded.
     return np.where(constant & (np.abs(best - means) <= 4 * errors), best, means)
 
 
 def measure(
     rows: Any, groups: Array, weights: Array | None, n_groups: int, structure: Structure
 ) -> Moments:
-    """The moments of (rows, columns) numbers in any form that slices, read a block at a time."""
+    """Return the moments of (rows, columns) numbers, which may be in any form that slices."""
     n_rows, width = rows.shape
-    if structure is Structure.DIAGONAL and hasattr(rows, "matrix"):
-        stored = np.flatnonzero(np.bincount(rows.matrix.indices, minlength=width))
-        if 0 < 2 * len(stored) < width:
-            narrow = type(rows)(rows.matrix[:, stored])
-            totals = tally(groups, weights, n_groups)[1]
-            return _among_zeros(
-                measure(narrow, groups, weights, n_groups, structure), totals, stored, width
-            )
-    n_matrices = 1 if structure is Structure.SHARED else n_groups
-    thin = structure is not Structure.DIAGONAL and n_rows < width and width >= _THIN_FROM
-    diagonal = thin or structure is Structure.DIAGONAL or width < 2
-    if not diagonal or (thin and n_rows * width > MAX_CELLS):
-        check_size(n_matrices, width)
-    sizes, gaps = np.zeros(n_groups, np.int64), np.zeros(n_groups, np.int64)
-    counts, means = zeros(n_groups, width), zeros(n_groups, width)
-    values = np.zeros((n_matrices, 1 if diagonal else width, width))
-    in_place = isinstance(rows, np.ndarray) and rows.dtype == np.float64
-    size = (
-        n_rows + 1 if in_place else max(_BLOCK_CELLS // (width + 1), 1 if diagonal else 8 * width)
-    )
-    for span in spans(n_rows, size):
-        block, weight = as_rows(rows[span]), UNWEIGHTED if weights is None else weights[span]
-        if not accumulate(block, groups[span], weight, sizes, counts, means, values):
+    if structure is Structure.DIAGONAL:
+        if hasattr(rows, "matrix"):
+            return _measure_sparse_diagonal(rows, groups, weights, n_groups)
+        return _measure_blocks(rows, groups, weights, n_groups, structure, only_diagonals=True)
+    if n_rows < width and width >= _MIN_THIN_WIDTH:
+        return _measure_thin(rows, groups, weights, n_groups, structure)
+    if width < 2:  # The kernel takes a matrix of one line for a diagonal.
+        moments = _measure_blocks(rows, groups, weights, n_groups, structure, only_diagonals=True)
+        return replace(moments, scatter=Dense(moments.scatter.dense()))
+    check_size(_count_matrices(structure, n_groups), width)
+    return _measure_blocks(rows, groups, weights, n_groups, structure, only_diagonals=False)
+
+
+def copied_rows(width: int, only_diagonals: bool = False) -> int:
+    """Return how many rows to copy and add up at a time."""
+    fewest = 1 if only_diagonals else _MIN_BLOCK_ROWS_PER_COLUMN * width
+    return max(_MAX_COPIED_CELLS // (width + 1), fewest)
+
+
+def _count_matrices(structure: Structure, n_groups: int) -> int:
+    return 1 if structure is Structure.SHARED else n_groups
+
+
+def _measure_blocks(
+    rows: Any,
+    groups: Array,
+    weights: Array | None,
+    n_groups: int,
+    structure: Structure,
+    only_diagonals: bool,
+) -> Moments:
+    """Return moments with a dense or a diagonal scatter, reading the rows a block at a time."""
+    n_rows, width = rows.shape
+    sizes = np.zeros(n_groups, np.int64)
+    incomplete = np.zeros(n_groups, np.int64)
+    counts = zeros(n_groups, width)
+    means = zeros(n_groups, width)
+    values = np.zeros((_count_matrices(structure, n_groups), 1 if only_diagonals else width, width))
+    if isinstance(rows, np.ndarray) and rows.dtype == np.float64:
+        block_rows = n_rows + 1  # The kernel reads them in place.
+    else:
+        block_rows = copied_rows(width, only_diagonals)
+
+    for span in spans(n_rows, block_rows):
+        block = as_rows(rows[span])
+        block_weights = UNWEIGHTED if weights is None else weights[span]
+        if not accumulate(block, groups[span], block_weights, sizes, counts, means, values):
             # A column that many rows have never shown is absent, which is no gap in the others.
             absent = (counts == 0) & (sizes > width)[:, None]
-            gaps += _count_gaps(block, groups[span], weight, absent)
-    scatter: Scatter = Diagonal(values[:, 0]) if diagonal else Dense(values)
-    # One huge value has no scatter yet, but will once it is added to others.
+            incomplete += _count_incomplete(block, groups[span], block_weights, absent)
+
+    scatter: Scatter = Diagonal(values[:, 0]) if only_diagonals else Dense(values)
+    # One huge value has no scatter yet, but will once it is added to others. The square of the
+    # difference of two means is at most 4 times that of the larger.
     if not math.isfinite(scatter.diagonals().sum() + 4 * float(np.vdot(means, means))):
         raise NotFiniteError
-    if thin:
-        residuals = np.nan_to_num(as_rows(rows[:]) - means[groups], copy=False, posinf=0, neginf=0)
-        residuals *= 1.0 if weights is None else np.sqrt(weights)[:, None]
-        owners = np.minimum(groups, n_matrices - 1)
-        scatter = Thin.of([residuals[owners == g] for g in range(n_matrices)])
-    elif structure is not Structure.DIAGONAL and diagonal:
-        scatter = Dense(scatter.dense())
-    return Moments(structure, sizes, sizes - gaps, counts, means, scatter)
+    return Moments(structure, sizes, sizes - incomplete, counts, means, scatter)
 
 
-def _among_zeros(moments: Moments, totals: Array, columns: Array, width: int) -> Moments:
-    """Diagonal moments at these columns of a wider table, whose other cells are all 0."""
-    counts, means, squares = (zeros(len(totals), width) for _ in range(3))
-    counts += (totals if moments.has_gaps else moments.weights)[:, None]
-    counts[:, columns], means[:, columns] = moments.counts, moments.means
-    squares[:, columns] = moments.scatter.diagonals()
-    return replace(moments, counts=counts, means=means, scatter=Diagonal(squares))
+def _measure_thin(
+    rows: Any, groups: Array, weights: Array | None, n_groups: int, structure: Structure
+) -> Moments:
+    """Return the moments of fewer rows than columns, with the scatter as factors."""
+    n_rows, width = rows.shape
+    n_matrices = _count_matrices(structure, n_groups)
+    if n_rows * width > MAX_CELLS:
+        check_size(n_matrices, width)
+    moments = _measure_blocks(rows, groups, weights, n_groups, structure, only_diagonals=True)
+    residuals = as_rows(rows[:]) - moments.means[groups]
+    # Infinities can remain only in rows of weight 0.
+    np.nan_to_num(residuals, copy=False, posinf=0, neginf=0)
+    if weights is not None:
+        residuals *= np.sqrt(weights)[:, None]
+    matrix_of_row = np.minimum(groups, n_matrices - 1)
+    scatter = Thin.of([residuals[matrix_of_row == g] for g in range(n_matrices)])
+    return replace(moments, scatter=scatter)
 
 
-def _count_gaps(rows: Array, groups: Array, weights: Array, absent: Array) -> Array:
-    """How many rows of each group have a missing cell."""
-    gaps = np.zeros(len(absent), np.int64)
-    for span in spans(len(rows), _BLOCK_CELLS // rows.shape[1] + 1):
-        incomplete = (np.isnan(rows[span]) & ~absent[groups[span]]).any(axis=1)
+def _measure_sparse_diagonal(
+    rows: Any, groups: Array, weights: Array | None, n_groups: int
+) -> Moments:
+    """Return the diagonal moments of sparse rows, skipping empty columns if most are so."""
+    width = rows.shape[1]
+    structure = Structure.DIAGONAL
+    stored = np.flatnonzero(np.bincount(rows.matrix.indices, minlength=width))
+    if not 0 < 2 * len(stored) < width:
+        return _measure_blocks(rows, groups, weights, n_groups, structure, only_diagonals=True)
+    narrow = measure(type(rows)(rows.matrix[:, stored]), groups, weights, n_groups, structure)
+    _, totals = tally(groups, weights, n_groups)
+
+    counts = zeros(n_groups, width)
+    # Without gaps, all columns must have the very same count, down to its rounding.
+    counts += (totals if narrow.has_gaps else narrow.weights)[:, None]
+    counts[:, stored] = narrow.counts
+    means = zeros(n_groups, width)
+    means[:, stored] = narrow.means
+    squares = zeros(n_groups, width)
+    squares[:, stored] = narrow.scatter.diagonals()
+    return replace(narrow, counts=counts, means=means, scatter=Diagonal(squares))
+
+
+def _count_incomplete(rows: Array, groups: Array, weights: Array, absent: Array) -> Array:
+    """Return how many rows of each group have a missing cell, outside its `absent` columns."""
+    counts = np.zeros(len(absent), np.int64)
+    for span in spans(len(rows), _MAX_COPIED_CELLS // rows.shape[1] + 1):
+        has_gap = (np.isnan(rows[span]) & ~absent[groups[span]]).any(axis=1)
         if len(weights):
-            incomplete &= weights[span] > 0
-        gaps += np.bincount(groups[span][incomplete], minlength=len(absent))
-    return gaps
+            has_gap &= weights[span] > 0
+        counts += np.bincount(groups[span][has_gap], minlength=len(absent))
+    return counts
