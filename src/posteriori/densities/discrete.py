@@ -13,6 +13,8 @@ from posteriori.kernels.threads import in_parallel, spans
 from posteriori.statistics.counts import Cells
 
 _SPAN_CELLS = 2**16  # For one thread at a time, so that they stay in the cache.
+_MIN_LOG_PROBABILITY = -700  # Near the least in float64. It keeps 0 * log(0) from being NaN.
+MIN_SURPRISE_VARIANCE = 1e-12  # With less, all outcomes are equally likely but for rounding.
 
 
 def _total(table: Array) -> Array:
@@ -22,47 +24,52 @@ def _total(table: Array) -> Array:
 def log_shares(
     counts: Array, alpha: float | Array, total: Callable[[Array], Array] = _total
 ) -> Array:
-    """log((counts + alpha) / total) along the last axis; uniform where the total is 0."""
-    shares = counts + alpha
-    totals = total(shares)
+    """Return log((counts + alpha) / total) along the last axis; uniform where the total is 0."""
+    smoothed = counts + alpha
+    if not smoothed.size:
+        return smoothed
+    totals = total(smoothed)
     if not totals.all():
-        return log_shares(np.where(totals > 0, shares, 1.0), 0.0, total) if shares.size else shares
-    return into_log_ratios(shares, totals)
+        smoothed = np.where(totals > 0, smoothed, 1.0)
+        totals = total(smoothed)
+    return into_log_ratios(smoothed, totals)
 
 
 def into_log_ratios(table: Array, totals: Array) -> Array:
-    """Overwrite a (classes, outcomes) table with log(table / totals)."""
+    """Overwrite a (classes, outcomes) table with log(table / totals), and return it."""
 
     def of_classes(span: slice) -> None:
         with np.errstate(divide="ignore"):
             lines = np.log(table[span], out=table[span])
         lines -= np.log(totals[span])
 
-    in_parallel(of_classes, spans(len(table), _SPAN_CELLS * len(table) // (table.size + 1) + 1))
+    classes_per_span = _SPAN_CELLS * len(table) // (table.size + 1) + 1
+    in_parallel(of_classes, spans(len(table), classes_per_span))
     return table
 
 
 def surprises(
     log_probabilities: Array, total: Callable[[Array], Array] = _total
 ) -> tuple[Array, Array]:
-    """How much more surprising each outcome is than a class's average, and that excess's variance.
+    """Return how far each outcome's surprise, -log p, exceeds its mean, and its variance.
 
     Both are (classes, outcomes), so that summing them over a row's cells gives a z-score.
     """
-    probabilities, cost = np.exp(log_probabilities), -log_probabilities.clip(-700)
-    excess = cost - total(probabilities * cost)
+    probabilities = np.exp(log_probabilities)
+    surprise = -log_probabilities.clip(_MIN_LOG_PROBABILITY)
+    excess = surprise - total(probabilities * surprise)
     variance = total(probabilities * excess**2)
-    return excess, variance + np.zeros_like(excess)
+    return excess, np.broadcast_to(variance, excess.shape).copy()
 
 
 def z_scores(excess: Array, variance: Array) -> Array:
     """Return (classes, rows) surprises, which are -inf where there is nothing to judge."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(variance > 1e-12, excess / np.sqrt(variance), -np.inf)
+        return np.where(variance > MIN_SURPRISE_VARIANCE, excess / np.sqrt(variance), -np.inf)
 
 
 def at_positions(table: Array, positions: Array) -> Array:
-    """The columns of a (classes, outcomes) table at `positions`, and zeros at -1."""
+    """Return the columns of a (classes, outcomes) table at `positions`, and zeros at -1."""
     out = np.zeros((len(table), len(positions)))
     out[:, positions >= 0] = table[:, positions[positions >= 0]]
     return out
@@ -75,19 +82,20 @@ class LevelAxis:
         self.sizes = np.array(sizes)
         self.starts = self.sizes.cumsum() - self.sizes
         self.columns = np.arange(len(sizes)).repeat(sizes)  # Of each level.
-        self._filled = self.sizes.nonzero()[0]
+        self._filled = self.sizes.nonzero()[0]  # The columns that have any level.
 
     def by_column(self, table: Array, operation: np.ufunc = np.add) -> Array:
-        """Each column's levels reduced to one number, which is 0 if it has none."""
+        """Return each column's levels reduced to one number, which is 0 if it has none."""
         out = np.zeros((*table.shape[:-1], len(self.sizes)))
         out[..., self._filled] = operation.reduceat(table, self.starts[self._filled], axis=-1)
         return out
 
     def total(self, table: Array) -> Array:
-        """For each level, the sum over its column."""
+        """Return, for each level, the sum over its column."""
         return self.by_column(table).take(self.columns, axis=-1)
 
     def split(self, table: Array) -> list[Array]:
+        """Return a table for each column."""
         return np.split(table, self.starts[1:], axis=-1)
 
 
@@ -95,12 +103,15 @@ class LevelScorer:
     """Adds up one entry for each column, of a (classes, levels) table. Code -1 adds nothing."""
 
     def __init__(self, axis: LevelAxis, table: Array) -> None:
-        # Each column's lines follow one of zeros.
+        # The kernel's table has a line for each level. A line of zeros, for code -1, comes before
+        # those of each column.
         self._starts = axis.starts + np.arange(1, len(axis.starts) + 1)
         self._table = np.zeros((table.shape[1] + len(axis.starts), len(table)))
-        self._table[np.arange(table.shape[1]) + axis.columns + 1] = table.T
+        line_of_level = np.arange(table.shape[1]) + axis.columns + 1
+        self._table[line_of_level] = table.T
 
     def __call__(self, codes: Array) -> Array:
+        """Return the (classes, rows) sums for (rows, columns) codes."""
         out = np.empty((self._table.shape[1], len(codes)))
         score_levels(np.asarray(codes, np.int64), self._starts, self._table, out)
         return out
@@ -113,6 +124,7 @@ class CountScorer:
     table: Array
 
     def __call__(self, cells: Cells, values: Array) -> Array:
+        """Return the (classes, rows) products for `values`, laid out like those of `cells`."""
         if self._parts is not None:
             finite, impossible = (part(cells, values) for part in self._parts)
             return np.where(impossible > 0, -np.inf, finite)
@@ -128,7 +140,9 @@ class CountScorer:
 
     @cached_property
     def _parts(self) -> "tuple[CountScorer, CountScorer] | None":
+        """Scorers of the finite entries and of where the others lie, or None if all are finite."""
         if self.table.min(initial=0) > -np.inf:
             return None
         impossible = np.isinf(self.table)
-        return CountScorer(np.where(impossible, 0.0, self.table)), CountScorer(impossible * 1.0)
+        finite = np.where(impossible, 0.0, self.table)
+        return CountScorer(finite), CountScorer(impossible.astype(np.float64))

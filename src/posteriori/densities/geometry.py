@@ -13,13 +13,13 @@ from posteriori.statistics.scatter import Dense, Diagonal, Thin
 
 
 def averaged(covariance: Covariance, index: Array, shares: Array, spread: Array) -> Covariance:
-    """The matrices at `index` weighted by `shares`, plus spread' spread, as a stack of one."""
-    if len(covariance.log_dets) == 1:
-        index, shares = np.zeros(1, np.int64), np.ones(1)
+    """Return one matrix: those at `index` weighted by `shares`, plus spread' spread."""
+    if covariance.n_matrices == 1:
+        index = np.zeros(1, np.int64)
+        shares = np.ones(1)
     if isinstance(covariance, DiagonalCovariance):
-        return covariance_of(
-            Diagonal(shares[None] @ covariance.variances[index]).plus_rows(spread[None])
-        )
+        variances = shares[None] @ covariance.variances[index]
+        return covariance_of(Diagonal(variances).plus_rows(spread[None]))
     if isinstance(covariance, FullCovariance):
         matrix = np.tensordot(shares, covariance.matrices[index], 1)
         return covariance_of(Dense(matrix[None]).plus_rows(spread[None]))
@@ -29,7 +29,7 @@ def averaged(covariance: Covariance, index: Array, shares: Array, spread: Array)
 
 
 def projected(covariance: Covariance, directions: Array) -> Array:
-    """(matrices, directions, directions): the covariances of directions @ x."""
+    """Return the (matrices, directions, directions) covariances of directions @ x."""
     if isinstance(covariance, FullCovariance):
         return directions @ covariance.matrices @ directions.T
     if isinstance(covariance, DiagonalCovariance):
