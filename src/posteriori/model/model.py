@@ -1,5 +1,6 @@
 """A fitted classifier, as a value that adds up."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from operator import iadd, is_
@@ -28,8 +29,14 @@ from posteriori.tables.schema import Kind, Schema
 M = TypeVar("M", bound="Model")
 
 _DRAWS = 4000  # Enough to estimate a share to within about 1%.
-_MOST_ROWS = 2**20  # In one thread's share, which bounds the memory for its labels.
-_LEAST_CELLS = 2**17  # Below this, a second thread costs more than it saves.
+_MAX_THREAD_ROWS = 2**20  # In one thread's share, which bounds the memory for its labels.
+_MIN_THREAD_CELLS = 2**17  # Below this, a second thread costs more than it saves.
+_ROW_OVERHEAD_CELLS = 4  # What a row costs beyond its cells, counted as cells.
+# A thread fills its own scatter, so it needs two rows for each column, up to this many columns.
+_MAX_REPAID_WIDTH = 4096
+# Rows are scored in tiles of up to 32. A span has as many tiles as keep its effort within 1 MB.
+_TILE_ROWS = 32
+_MAX_SPAN_EFFORT = 2**17
 
 
 def _no_classes() -> Array:
@@ -38,7 +45,10 @@ def _no_classes() -> Array:
 
 @dataclass(frozen=True)
 class Model:
-    """A class's log-likelihood is the sum of its blocks'. Without classes, it is a template."""
+    """Priors and costs, and blocks of columns whose log-likelihoods add up.
+
+    A model without classes is a template: it has settings, but no statistics yet.
+    """
 
     specification: Specification
     schema: Schema
@@ -50,7 +60,7 @@ class Model:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """As its estimator takes them."""
+        """Its parameters, as its estimator takes them."""
         return self.specification.parameters | {
             "priors": self.rule.priors,
             "costs": self.rule.costs,
@@ -66,18 +76,22 @@ class Model:
         return [self]
 
     def homes(self, batch: Batch, among: Array) -> Array:
-        """(rows,): the position of each row's likeliest site, `among` some of them."""
+        """Return the position of each row's likeliest site, `among` some of them."""
         return np.zeros(len(batch), np.int64)
 
     @cached_property
     def priors(self) -> Array:
+        """The probability of each class: as given, or else its share of the weight."""
         rule = self.specification.completed(self.rule, len(self.classes))
         return rule.prior_vector(self.classes, self.weights)
 
     @cached_property
     def log_priors(self) -> Array:
-        flat = self.rule.priors is None and not self.specification.learns_priors
-        shares = (self.weights > 0) * 1.0 if flat else self.priors
+        """What Bayes' rule adds to each class's log-likelihood."""
+        if self.rule.priors is None and not self.specification.learns_priors:
+            shares = np.where(self.weights > 0, 1.0, 0.0)
+        else:
+            shares = self.priors
         if np.count_nonzero(shares) == len(shares):  # Silencing NumPy takes longer than the log.
             return np.log(shares)
         with np.errstate(divide="ignore"):
@@ -85,21 +99,28 @@ class Model:
 
     @cached_property
     def costs(self) -> Array | None:
+        """The (true, predicted) cost of each decision, if any were given."""
         return self.rule.cost_matrix(self.classes)
 
     @cached_property
     def span(self) -> int:
-        """Rows to score at a time: few enough for the cache, and no power of two, which aliases."""
-        return 32 * (2**12 // max(block.effort for block in self.blocks) | 1)
+        """How many rows to score at a time, so that their scores stay in the cache."""
+        effort = max(block.effort for block in self.blocks)
+        n_tiles = _MAX_SPAN_EFFORT // _TILE_ROWS // effort
+        # An odd number, since arrays whose lines are a power of two apart compete for the cache.
+        return _TILE_ROWS * (n_tiles | 1)
 
     @cached_property
     def plain(self) -> Gaussians | None:
         """The whole density, if this is a textbook Gaussian model of numbers alone."""
         block = self.continuous
-        return block.gaussians if self.schema.is_numeric and block and block.is_normal else None
+        if block and block.is_normal and self.schema.is_numeric:
+            return block.gaussians
+        return None
 
     @cached_property
     def scored(self) -> tuple[Block, ...]:
+        """The blocks that count toward the posteriors, or all of them if none does."""
         return tuple(block for block in self.blocks if block.is_scored) or self.blocks
 
     @property
@@ -115,7 +136,7 @@ class Model:
 
     @property
     def levels(self) -> dict[str, Array]:
-        """Those seen in each categorical column, by its name."""
+        """The levels seen in each categorical column, by its name."""
         levels = [each for block in self.density for each in block.levels]
         return dict(zip(self.schema.names_of(Kind.CATEGORICAL), levels, strict=False))
 
@@ -125,20 +146,20 @@ class Model:
         return KnownLevels(self.levels)
 
     def prepared(self, batch: Batch, training: bool = False) -> Batch:
-        """The rows as its blocks take them."""
+        """Return the rows as its blocks take them."""
         return batch
 
     def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
-        """Log-likelihoods; if `relative`, a term common to all classes may be left out."""
+        """Return a scorer of log-likelihoods, less any term common to all classes if `relative`."""
         scorers = [block.scorer(batch, relative) for block in self.scored]
         return lambda span: reduce(iadd, (each(span) for each in scorers))
 
     def discounted(self, batch: Batch) -> Array:
-        """(rows, numeric columns): the cells that it does not take at their word."""
+        """Return the (rows, numeric columns) mask of cells too far out to count in full."""
         return np.zeros(batch.numeric.shape, bool)
 
     def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
-        """(rows, columns), adding up to the log-likelihood ratio of each row's two classes."""
+        """Return (rows, columns) terms of the log-likelihood ratio of each row's two classes."""
         out = np.zeros((len(batch), len(self.schema.names)))
         for block in self.scored:
             out[:, block.positions(self.schema)] += block.contributions(batch, first, second)
@@ -146,70 +167,91 @@ class Model:
 
     @cached_property
     def simulated_nulls(self) -> list[tuple[Block, ClassNulls]]:
-        """For a block of categories, whose surprise is far from normal where a level is rare."""
-        random, found = np.random.default_rng(0), []
+        """Each block of categories, with the distribution of its surprise in rows drawn from it.
+
+        That distribution is far from normal where a level is rare.
+        """
+        random = np.random.default_rng(0)
         labels = random.choice(len(self.classes), _DRAWS, p=self.weights / self.weights.sum())
-        for block in (each for each in self.density if each.levels):
-            drawn, codes = (
-                block.sample(self.schema, labels, random),
-                np.full((_DRAWS, len(self.levels)), -1),
-            )
-            for j, (name, levels) in enumerate(self.levels.items()):
-                codes[:, j] = np.searchsorted(levels, drawn[name]) if name in drawn else -1
-            rows = Batch(np.empty((_DRAWS, 0)), Categories(codes, tuple(block.levels)))
-            surprises = block.surprise(rows)(slice(0, _DRAWS))[labels, np.arange(_DRAWS)]
-            nulls = ClassNulls.of(surprises, labels, np.ones(_DRAWS), len(self.classes))
-            found.append((block, nulls))
-        return found
+        blocks = [block for block in self.density if block.levels]
+        return [(block, self._simulate_nulls(block, labels, random)) for block in blocks]
+
+    def _simulate_nulls(
+        self, block: Block, labels: Array, random: np.random.Generator
+    ) -> ClassNulls:
+        """Return the distribution of a block's surprise, in rows that it draws for these labels."""
+        n_rows = len(labels)
+        drawn = block.sample(self.schema, labels, random)
+        codes = np.full((n_rows, len(self.levels)), -1)
+        for j, (name, levels) in enumerate(self.levels.items()):
+            if name in drawn:
+                codes[:, j] = np.searchsorted(levels, drawn[name])
+        rows = Batch(np.empty((n_rows, 0)), Categories(codes, tuple(block.levels)))
+        surprises = block.surprise(rows)(slice(0, n_rows))
+        under_own_class = surprises[labels, np.arange(n_rows)]
+        return ClassNulls.of(under_own_class, labels, np.ones(n_rows), len(self.classes))
 
     @property
     def in_play(self) -> Array:
-        """(classes,): whether each has a prior above 0."""
+        """Whether each class has a prior above 0."""
         return self.log_priors > -np.inf
 
     def class_typicality(self, batch: Batch, contenders: Array | None = None) -> Scorer:
-        """As a block's, over numbers and categories. A test with nothing to judge gives 1."""
+        """Return a scorer of each row's p-value under each class, over numbers and categories.
+
+        Given a mask of `contenders`, only the largest p-value among those classes need be right.
+        """
         if not self.simulated_nulls and self.continuous:
             return self.continuous.class_typicality(batch, contenders)
         tests = [block.class_typicality(batch) for block in continuous_among(self.density)]
         for block, nulls in self.simulated_nulls:
             tests.append(partial(_p_values, nulls, block.surprise(batch)))
-        tests = tests or [block.class_typicality(batch) for block in self.density]
+        if not tests:  # Text is judged only when there is nothing else.
+            tests = [block.class_typicality(batch) for block in self.density]
 
         def p_values(span: slice) -> Array:
-            alone = np.array([each(span) for each in tests])
-            return alone[0] if len(tests) == 1 else joint_p_values(alone, (alone < 1) * 1.0)
+            by_test = np.array([test(span) for test in tests])
+            if len(tests) == 1:
+                return by_test[0]
+            # A test with nothing to judge gives exactly 1, and takes no share of the level.
+            return joint_p_values(by_test, np.where(by_test < 1, 1.0, 0.0))
 
         return p_values
 
     def draw(self, labels: Array, random: np.random.Generator) -> dict[str, Array]:
-        """Random columns, by name, for rows of the given classes."""
-        parts = (block.sample(self.schema, labels, random) for block in self.density)
-        return {name: column for part in parts for name, column in part.items()}
+        """Return random columns, by name, for rows of the given classes."""
+        columns: dict[str, Array] = {}
+        for block in self.density:
+            columns |= block.sample(self.schema, labels, random)
+        return columns
 
     def withholding(self, position: int) -> Self:
-        """Drawing nothing from a gap in this column. It is this very model if that never did."""
+        """Return a model that infers nothing from a gap in this column: itself, if it never did."""
         blocks = tuple(block.withholding(self.schema, position) for block in self.blocks)
-        return self if all(map(is_, blocks, self.blocks)) else replace(self, blocks=blocks)
+        is_unchanged = all(map(is_, blocks, self.blocks))
+        return self if is_unchanged else replace(self, blocks=blocks)
 
     def marginal(self, columns: Array) -> Self:
-        """Over just these numeric columns. Its schema is for the caller to replace."""
-        return replace(self, blocks=tuple(filter(None, (b.marginal(columns) for b in self.blocks))))
+        """Return it over just these numeric columns. Its schema is for the caller to replace."""
+        marginals = [block.marginal(columns) for block in self.blocks]
+        return replace(self, blocks=tuple(block for block in marginals if block))
 
     def describe(self) -> list[str]:
+        """Return what its blocks are, in plain words."""
         return [line for block in self.blocks for line in block.describe(self.schema, self.classes)]
 
     def warnings(self) -> list[str]:
-        """What the data forced on the model. This derives its densities."""
+        """Return what the data forced on the model. This derives its densities."""
         return [line for block in self.blocks for line in block.warnings(self.schema, self.classes)]
 
     def respecified(self, specification: Specification, rule: DecisionRule) -> Self:
-        """The same statistics under other parameters."""
+        """Return the same statistics under other parameters."""
         pairs = zip(specification.blocks(self.schema), self.blocks, strict=True)
         blocks = tuple(blank.with_statistics(block) for blank, block in pairs)
         return replace(self, specification=specification, rule=rule, blocks=blocks)
 
     def with_rule(self, rule: DecisionRule) -> Self:
+        """Return it with other priors and costs, once they are checked against its classes."""
         rule.check(self.classes, self.weights)
         return replace(self, rule=rule)
 
@@ -230,83 +272,108 @@ class Model:
         return None
 
     def including(self, classes: Array) -> Self:
-        """With room for these sorted classes too."""
+        """Return it with room for these sorted classes too."""
         united, ours, _ = unite(self.classes, classes)
         return self.placed(united, ours)
 
     def __add__(self, other: "Model") -> Self:
-        """The statistics of both under this model's settings, which the other must share."""
+        """Return the statistics of both under this model's settings, which the other must share."""
         classes, ours, theirs = unite(self.classes, other.classes)
-        first, second = self.placed(classes, ours), other.placed(classes, theirs)
-        blocks = tuple(a + b for a, b in zip(first.blocks, second.blocks, strict=True))
-        sizes, weights = first.sizes + second.sizes, first.weights + second.weights
-        total = self._with(blocks, classes, sizes, weights)
+        first = self.placed(classes, ours)
+        second = other.placed(classes, theirs)
+        total = replace(
+            self,
+            blocks=tuple(a + b for a, b in zip(first.blocks, second.blocks, strict=True)),
+            classes=classes,
+            sizes=first.sizes + second.sizes,
+            weights=first.weights + second.weights,
+        )
         for name, levels in total.levels.items():
             check_levels(name, len(levels))
         return total
 
     def scaled(self, factor: float) -> Self:
-        """With every row's weight times a factor from 0 to 1."""
+        """Return it with every row's weight times a factor from 0 to 1."""
         if factor == 1:
             return self
         blocks = tuple(block.scaled(factor) for block in self.blocks)
-        return self._with(blocks, self.classes, self.sizes, faded(self.weights, factor))
+        return replace(self, blocks=blocks, weights=faded(self.weights, factor))
 
     def summarise(self, batch: Batch, expect: bool = False) -> Self | None:
-        """This model's settings with the statistics of these rows alone; None if they weigh 0.
+        """Return its settings with the statistics of these rows alone, or None if they weigh 0.
 
         With `expect`, missing cells count as this model expects them.
         """
-        n_rows, width = batch.numeric.shape
-        cells = width + batch.categorical.codes.shape[1] + 4
-        # Every thread fills its own statistics, so it needs enough rows to repay them.
-        least = max(_LEAST_CELLS // cells, 2 * min(width, 4096))
+        fewest = _min_thread_rows(batch)
         try:
-            if n_rows < 2 * least:
+            if len(batch) < 2 * fewest:
                 return self.summarise_span(batch, expect)
-            share = min(max(-(-n_rows // thread_count()), least), _MOST_ROWS)
-            shares, total = spans(n_rows, share), None
-            for turn in spans(len(shares), thread_count()):
-                parts = in_parallel(
-                    lambda span: self.summarise_span(batch.take(span), expect), shares[turn]
-                )
-                total = reduce(plus, parts, total)
-            return total
+            return self._summarise_in_parallel(batch, expect, fewest)
         except NotFiniteError:
             raise explain_not_finite(self.schema, batch) from None
 
+    def _summarise_in_parallel(self, batch: Batch, expect: bool, fewest: int) -> Self | None:
+        """Return the sum of the summaries of spans, each of at least `fewest` rows."""
+
+        def summarise(span: slice) -> Self | None:
+            return self.summarise_span(batch.take(span), expect)
+
+        n_threads = thread_count()
+        even_share = math.ceil(len(batch) / n_threads)
+        all_spans = spans(len(batch), min(max(even_share, fewest), _MAX_THREAD_ROWS))
+        total: Self | None = None
+        # One span for each thread at a time, which bounds the statistics that are held at once.
+        for turn in spans(len(all_spans), n_threads):
+            for part in in_parallel(summarise, all_spans[turn]):
+                total = plus(total, part)
+        return total
+
     def summarise_span(self, batch: Batch, expect: bool) -> Self | None:
+        """Return what `summarise` does, on this thread."""
         assert batch.labels is not None
         codes, labels = batch.labels
         sizes, weights = tally(codes, batch.weights, len(labels))
         used = sizes.nonzero()[0]
         if not len(used):
             return None
-        model = self.including(labels[used]) if len(self.classes) else self
-        classes = model.classes if len(self.classes) else labels[used]
-        if not (len(used) == len(labels) == len(classes) and classes.dtype == labels.dtype):
+        if len(self.classes):
+            model = self.including(labels[used])
+            classes = model.classes
+        else:
+            model = self
+            classes = labels[used]
+
+        labels_are_classes = len(used) == len(labels) == len(classes)
+        if not labels_are_classes or classes.dtype != labels.dtype:
             positions = locate(classes, labels).clip(0)  # Rows without a class weigh nothing.
             codes = positions[codes]
             sizes, weights = tally(codes, batch.weights, len(classes))
-        steps = (block.expected if expect else block.summarise for block in model.blocks)
-        return self._with(
-            tuple(step(batch, codes, len(classes)) for step in steps), classes, sizes, weights
-        )
-
-    def _with(
-        self, blocks: tuple[Block, ...], classes: Array, sizes: Array, weights: Array
-    ) -> Self:
-        return replace(self, blocks=blocks, classes=classes, sizes=sizes, weights=weights)
+        if expect:
+            blocks = [block.expected(batch, codes, len(classes)) for block in model.blocks]
+        else:
+            blocks = [block.summarise(batch, codes, len(classes)) for block in model.blocks]
+        return replace(self, blocks=tuple(blocks), classes=classes, sizes=sizes, weights=weights)
 
     def placed(self, classes: Array, index: Array) -> Self:
-        """With these classes, among which its own are at `index`."""
+        """Return it with these classes, among which its own are at `index`."""
         count = len(classes)
         if classes is self.classes or (classes.dtype == self.classes.dtype and count == len(index)):
             return self
         check_classes(count)
-        blocks = tuple(block.placed(index, count) for block in self.blocks)
-        sizes, weights = spaced(self.sizes, index, count), spaced(self.weights, index, count)
-        return self._with(blocks, classes, sizes, weights)
+        return replace(
+            self,
+            blocks=tuple(block.placed(index, count) for block in self.blocks),
+            classes=classes,
+            sizes=spaced(self.sizes, index, count),
+            weights=spaced(self.weights, index, count),
+        )
+
+
+def _min_thread_rows(batch: Batch) -> int:
+    """Return the fewest rows of this batch that are worth summarising on a thread of their own."""
+    width = batch.numeric.shape[1]
+    cells = width + batch.categorical.codes.shape[1] + _ROW_OVERHEAD_CELLS
+    return int(max(_MIN_THREAD_CELLS // cells, 2 * min(width, _MAX_REPAID_WIDTH)))
 
 
 def _p_values(nulls: ClassNulls, surprise: Scorer, span: slice) -> Array:
@@ -314,5 +381,7 @@ def _p_values(nulls: ClassNulls, surprise: Scorer, span: slice) -> Array:
 
 
 def plus(first: Any, second: Any) -> Any:
-    """The sum of two models, either of which may be None."""
-    return first + second if first and second else first or second
+    """Return the sum of two models, either of which may be None."""
+    if first and second:
+        return first + second
+    return first or second

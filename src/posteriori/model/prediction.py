@@ -20,7 +20,10 @@ _PLAIN_NUMBERS = frozenset({float, int})
 
 
 def as_numbers(schema: Schema, X: Any) -> Array | None:
-    """(rows, all the columns), if X is that already in float64, or a dict of a number for each."""
+    """Return X as a float64 array of all the columns, or None if that takes reading a batch.
+
+    It takes none if X is such an array already, or a dict of a number for each column.
+    """
     names = schema.names
     if schema.missing_values or schema.grades:  # Reading a batch gives their gaps and ranks.
         return None
@@ -29,38 +32,47 @@ def as_numbers(schema: Schema, X: Any) -> Array | None:
         if not _PLAIN_NUMBERS.issuperset(map(type, cells)):
             return None
         return np.fromiter(cells, _FLOAT64, len(names))[None]
-    is_plain = type(X) is np.ndarray and X.dtype == _FLOAT64 and X.flags.aligned
-    return X if is_plain and X.shape[1:] == (len(names),) and not schema.named else None
+    if type(X) is not np.ndarray or schema.named:
+        return None
+    if X.dtype != _FLOAT64 or not X.flags.aligned or X.shape[1:] != (len(names),):
+        return None
+    return X
 
 
 def few_numbers(model: Model, X: Any) -> Array | None:
-    """X as an array that can stand for a batch in `posteriors`, `log_posteriors` and `decisions`.
+    """Return X as an array that can stand for a batch, or None if it cannot.
 
-    Wrapping a handful of rows in a batch and dividing it would take longer than scoring them.
+    `posteriors`, `log_posteriors` and `decisions` take such an array. Wrapping a handful of rows
+    in a batch and dividing it would take longer than scoring them.
     """
-    rows = None if model.plain is None else as_numbers(model.schema, X)
+    if model.plain is None:
+        return None
+    rows = as_numbers(model.schema, X)
+    if rows is None:
+        return None
     # A stream has a new model for each row, and need not work out its span.
-    return rows if rows is not None and (len(rows) == 1 or 0 < len(rows) <= model.span) else None
+    return rows if len(rows) == 1 or 0 < len(rows) <= model.span else None
 
 
 def posteriors(model: Model, batch: Batch | Array) -> Array:
-    """(rows, classes)."""
-    return _apply_rule(model, batch, bayes.posteriors, np.empty((len(batch), len(model.classes))))
+    """Return the (rows, classes) posterior probabilities."""
+    out = np.empty((len(batch), len(model.classes)))
+    return _apply_rule(model, batch, bayes.posteriors, out)
 
 
 def log_posteriors(model: Model, batch: Batch | Array) -> Array:
-    """(rows, classes), exact however small the probabilities."""
+    """Return the logarithms of `posteriors`, exact however small the probabilities are."""
     out = np.empty((len(batch), len(model.classes)))
     return _apply_rule(model, batch, bayes.log_posteriors, out)
 
 
 def log_likelihoods(model: Model, batch: Batch) -> Array:
-    """(rows, classes). Adding `model.log_priors` gives the joint log-probabilities."""
+    """Return the (rows, classes) log-likelihoods, without the priors."""
     return by_rows(model, batch, model.scorer(batch), len(model.classes))
 
 
 def decisions(model: Model, batch: Batch | Array) -> Array:
-    """(rows,): the position of the class with the least expected cost."""
+    """Return, for each row, the position of the class with the least expected cost."""
     out = np.empty(len(batch), np.int64)
     if model.rule.costs is None:
         return _apply_rule(model, batch, bayes.most_probable, out)
@@ -74,7 +86,7 @@ def decisions(model: Model, batch: Batch | Array) -> Array:
 
 
 def decide(model: Model, probabilities: Array) -> Array:
-    """As `decisions`, from (rows, classes) posteriors."""
+    """Return `decisions` from (rows, classes) posteriors. A class without rows is never chosen."""
     if model.costs is None:
         return probabilities.argmax(axis=1)
     expected = probabilities @ model.costs
@@ -88,16 +100,16 @@ def has_typicality(model: Model) -> bool:
 
 
 def class_typicality(model: Model, batch: Batch) -> Array:
-    """(rows, classes): the chance that a row of each class would look at least this odd.
+    """Return the (rows, classes) chance that a row of each class would look at least this odd.
 
     It is 0 for a class without rows.
     """
     p_values = by_rows(model, batch, model.class_typicality(batch), len(model.classes))
-    return p_values * (model.weights > 0)
+    return np.where(model.weights > 0, p_values, 0.0)
 
 
 def typicality(model: Model, batch: Batch) -> Array:
-    """(rows,): the largest `class_typicality` among the classes whose prior is not 0."""
+    """Return each row's largest `class_typicality` among the classes whose prior is not 0."""
     in_play = model.in_play
     p_values = model.class_typicality(batch, in_play)
     return by_rows(model, batch, lambda span: p_values(span)[in_play].max(axis=0))
@@ -113,6 +125,7 @@ def by_rows(model: Model, batch: Batch, score: Scorer, width: int | None = None)
 def _apply_rule(
     model: Model, batch: Batch | Array, rule: Callable[[Array, Array, Array], None], out: Array
 ) -> Array:
+    """Return `out`, filled by `rule(scores, log_priors, out)` for each span of the rows."""
     if not isinstance(batch, Batch):
         assert model.plain is not None
         try:
@@ -120,12 +133,14 @@ def _apply_rule(
         except NotFiniteError:
             raise explain_not_finite(model.schema, read_batch(batch, model.schema)) from None
         return out
-    score, log_priors = model.scorer(batch, relative=True), model.log_priors
+    score = model.scorer(batch, relative=True)
+    log_priors = model.log_priors
     _each_span(model, batch, lambda span: rule(score(span), log_priors, out[span]))
     return out
 
 
 def _each_span(model: Model, batch: Batch, work: Callable[[slice], Any]) -> None:
+    """Do the work on every span of the rows, in parallel, and explain any infinite cell."""
     try:
         in_parallel(work, spans(len(batch), model.span))
     except NotFiniteError:
