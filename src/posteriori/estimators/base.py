@@ -1,60 +1,40 @@
-"""What every classifier does."""
+"""The public methods of every classifier. `trainable.py` has the steps of learning."""
 
 import os
-import warnings
 from collections.abc import Callable
 from copy import copy
-from dataclasses import fields, replace
-from threading import Lock
-from typing import TYPE_CHECKING, Any, ClassVar, Self
-from weakref import WeakKeyDictionary
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import column_or_1d, validate_data
 
 from posteriori.analysis.task import Task, read_labelled
 from posteriori.estimators import images
-from posteriori.estimators.persistence import Persistent
+from posteriori.estimators.inputs import check_columns, labelled_source
+from posteriori.estimators.trainable import Trainable
 from posteriori.model import prediction, summary
 from posteriori.model.classes import chosen_classes
-from posteriori.model.learner import Learner
 from posteriori.model.model import Model
 from posteriori.model.rule import DecisionRule
-from posteriori.model.specification import Specification
 from posteriori.storage.file import save_learner
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.inputs.lazy import is_lazy
-from posteriori.tables.kinds.screening import as_grouped, screened
-from posteriori.tables.known import KnownLevels
-from posteriori.tables.memory import encode_labels, names_match, read_batch
-from posteriori.tables.schema import Schema
-from posteriori.tables.source import Source, Stream
-from posteriori.training import distributed, fitting, learning
+from posteriori.tables.memory import read_batch
+from posteriori.training import distributed, learning
 from posteriori.training.removal import without
-from posteriori.training.revising import revised
 from posteriori.training.scoring import accuracy
-from posteriori.training.waiting import is_overdue
 
 if TYPE_CHECKING:
     from posteriori.analysis.explanation import Explanation
 
-# Kept outside the estimators, so that they can still be copied and pickled.
-_LOCKS: "WeakKeyDictionary[Classifier, Lock]" = WeakKeyDictionary()
 
-
-class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
+class Classifier(ClassifierMixin, Trainable):  # type: ignore[misc]
     """X is an array, a sparse matrix, a data frame, or one or more dicts. y is (rows,).
 
     Every classifier takes `priors`, by label or in the order of `classes_`, with the class shares
     as the default; and `costs[true][predicted]`, which changes `predict` and no probability.
     """
-
-    _kind: ClassVar[type[Specification]]
-    _learner: Learner | None = None
-    priors: Any
-    costs: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone.
@@ -226,8 +206,9 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         0.5
         """
         model = self.model_
-        self._check_columns(X, model.schema)
-        return accuracy(model, self._source(X, model.schema, y, sample_weight, known=model.known))
+        check_columns(self, X, model.schema)
+        source = labelled_source(self, X, model.schema, y, sample_weight, known=model.known)
+        return accuracy(model, source)
 
     def explain(self, X: Any) -> "Explanation":
         """Bayes' rule for each row, and what each column contributed.
@@ -316,8 +297,9 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
                [7.]])
         """
         schema = self.model_.schema
-        self._check_columns(X, schema)
-        return copy(self)._adopt(without(self._fitted, self._source(X, schema, y, sample_weight)))
+        check_columns(self, X, schema)
+        learner = without(self._fitted, labelled_source(self, X, schema, y, sample_weight))
+        return copy(self)._adopt(learner)
 
     def with_classes(self, classes: Any) -> Self:
         """Keep only some classes, or rename some, without refitting.
@@ -342,8 +324,11 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         ['c', 'low']
         """
         learner = self._fitted
-        learner = learning.with_classes(learner, *chosen_classes(learner.model, classes))
-        before, after = self.model_.parameters, learner.model.parameters
+        kept, labels = chosen_classes(learner.model, classes)
+        learner = learning.with_classes(learner, kept, labels)
+        # Parameters that are given by class, such as priors, must follow.
+        before = self.model_.parameters
+        after = learner.model.parameters
         changed = {name: value for name, value in after.items() if value is not before[name]}
         return copy(self)._adopt(learner).set_params(**changed)  # type: ignore[no-any-return]
 
@@ -367,9 +352,8 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         >>> model.with_priors({"a": 0.01, "b": 0.99}).predict([[4]]).tolist()
         ['b']
         """
-        return self._with_rule(
-            replace(self.model_.rule, priors=DecisionRule.of(priors).priors), priors=priors
-        )
+        rule = replace(self.model_.rule, priors=DecisionRule.of(priors=priors).priors)
+        return self._with_rule(rule, priors=priors)
 
     def with_costs(self, costs: Any) -> Self:
         """Make `predict` choose the class of least expected cost. No probability changes.
@@ -391,9 +375,8 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         >>> model.with_costs([[0, 1], [20, 0]]).predict([[4]]).tolist()
         ['b']
         """
-        return self._with_rule(
-            replace(self.model_.rule, costs=DecisionRule.of(None, costs).costs), costs=costs
-        )
+        rule = replace(self.model_.rule, costs=DecisionRule.of(costs=costs).costs)
+        return self._with_rule(rule, costs=costs)
 
     def summary(self) -> str:
         """What was learned, and how, in plain words.
@@ -457,12 +440,12 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     def as_batch(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Batch:
-        """Rows as the fitted model reads them, for the functions that analyse and draw it.
+        """Return rows as the fitted model reads them, for the functions that analyse and draw it.
 
         This is not part of the public interface.
         """
         model = self.model_
-        self._check_columns(X, model.schema)
+        check_columns(self, X, model.schema)
         if y is None:
             return read_batch(X, model.schema, None, sample_weight, groups, known=model.known)
         batch = model.known.align(read_labelled(X, model.schema, y, sample_weight, groups))
@@ -470,7 +453,7 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
         return batch
 
     def as_task(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Task:
-        """These parameters with labelled rows, for the functions that refit them.
+        """Return these parameters with labelled rows, for the functions that refit them.
 
         This is not part of the public interface.
         """
@@ -482,24 +465,6 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
     def model_(self) -> Model:
         """The fitted statistics and settings. Their layout is not part of the public interface."""
         return self._latest.model
-
-    @property
-    def _latest(self) -> Learner:
-        """The learner, in which some rows may still be waiting."""
-        if self._learner is None:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._learner
-
-    @property
-    def _fitted(self) -> Learner:
-        """The learner, once no row is waiting."""
-        with self._lock:
-            self._learner = learner = self._caught_up(self._latest)
-        return learner
-
-    def _catch_up(self) -> None:
-        with self._lock:
-            self._learner = self._learner and self._caught_up(self._learner)
 
     @property
     def classes_(self) -> Array:
@@ -525,180 +490,56 @@ class Classifier(ClassifierMixin, Persistent):  # type: ignore[misc]
 
     @feature_names_in_.setter
     def feature_names_in_(self, names: None) -> None:
-        """shap sets None on a copy, to pass it plain arrays."""
+        """Forget the names. shap does this to a copy, so as to pass it plain arrays."""
         if names is not None:
             raise AttributeError("feature_names_in_ can only be set to None, to forget the names.")
         model = replace(self._fitted.model, schema=replace(self.model_.schema, named=False))
         self._learner = replace(self._fitted, model=model)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._learner is not None
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
-        specification, rule = self._specification(), DecisionRule.of(self.priors, self.costs)
-        schema = self._first_schema(X, y, groups)
-        source = self._watched(self._source(X, schema, y, sample_weight, groups), schema)
-        if specification.keeps_rows:
-            learner = learning.start(specification, schema, rule, source)
-        else:
-            learner = Learner(fitting.fit(specification, schema, rule, source))
-        model = learner.model
-        rule.check(model.classes, model.weights)
-        self._check_complete(model)
-        for message in model.warnings():
-            warnings.warn(message, stacklevel=3)
-        return self._adopt(learner)
-
-    def _partial_fit(
-        self, X: Any, y: Any, classes: Any, sample_weight: Any, groups: Any = None
-    ) -> Self:
-        with self._lock:
-            is_usual = classes is None and sample_weight is None and groups is None
-            if self._learner and is_usual and (learner := self._with_row(self._learner, X, y)):
-                if learner.waiting and is_overdue(learner):
-                    learner = self._caught_up(learner)
-                return self._adopt(learner)
-            before = self._learner and self._caught_up(self._learner)
-            specification, rule = self._specification(), DecisionRule.of(self.priors, self.costs)
-            declared = None if classes is None else encode_labels(classes)
-            if before:
-                self._check_columns(X, before.model.schema)
-                before = replace(before, model=before.model.respecified(specification, rule))
-                learner = self._with_batch(before, X, y, sample_weight, groups)
-            else:
-                schema = self._first_schema(X, y, groups, is_stream=True)
-                source = self._source(X, schema, y, sample_weight, groups)
-                learner = learning.start(specification, schema, rule, source)
-            if declared:
-                used = declared.classes[np.unique(declared.codes)]
-                learner = replace(learner, model=learner.model.including(used))
-            if rule.priors is not None or rule.costs is not None:
-                _ = learner.model.priors, learner.model.costs  # These raise if they miss a class.
-            return self._adopt(learner)
-
-    def _with_batch(
-        self, learner: Learner, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> Learner:
-        if not is_lazy(X):
-            learner = revised(learner, X, self._infer_schema)
-        source = self._source(X, learner.model.schema, y, sample_weight, groups)
-        return learning.learn(learner, source)
-
-    def _with_row(self, learner: Learner, X: Any, y: Any) -> Learner | None:
-        """Return it with one more row, if there is a shortcut to that."""
-        return None
-
-    def _caught_up(self, learner: Learner) -> Learner:
-        """Return it with its waiting rows learned."""
-        if not learner.waiting:
-            return learner
-        records, positions = map(list, zip(*learner.waiting, strict=True))
-        labels = learner.model.classes[positions]
-        return self._with_batch(replace(learner, waiting=()), records, labels)
-
-    @property
-    def _lock(self) -> Lock:
-        return _LOCKS.get(self) or _LOCKS.setdefault(self, Lock())
-
-    def _infer_schema(self, X: Any) -> Schema:
-        raise NotImplementedError
-
-    def _judged_schema(self, X: Any, y: Any, groups: Any, is_stream: bool = False) -> Schema:
-        """Return the kinds of the columns, less those that the labels show to be unsafe."""
-        schema = distributed.inspect(self._infer_schema, X) if is_lazy(X) else self._infer_schema(X)
-        schema = screened(schema, lambda some: self._source(X, some, y, None), is_stream)
-        return schema if groups is None else as_grouped(schema)
-
-    def _watched(self, source: Source, schema: Schema) -> Source:
-        """Return the rows for `fit`. A classifier may have them checked for suspect columns."""
-        return source
-
-    def _first_schema(self, X: Any, y: Any, groups: Any, is_stream: bool = False) -> Schema:
-        schema = self._judged_schema(X, y, groups, is_stream)
-        for name, reason in schema.reasons.items():
-            warnings.warn(f"Column {name!r} is left out: {reason}.", stacklevel=4)
-        return schema
-
-    def _check_complete(self, model: Model) -> None:
-        """Raise if a parameter does not suit the model, now that all its classes are known."""
-
-    def _specification(self) -> Specification:
-        return self._kind(**{each.name: getattr(self, each.name) for each in fields(self._kind)})
-
-    def _source(
-        self,
-        X: Any,
-        schema: Schema,
-        y: Any,
-        sample_weight: Any,
-        groups: Any = None,
-        known: KnownLevels | None = None,
-    ) -> Source:
-        if y is None:
-            name = type(self).__name__
-            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        if is_lazy(X):
-            return distributed.source_of(X, schema, y, sample_weight, groups, known)
-        for name, column in (("y", y), ("sample_weight", sample_weight), ("groups", groups)):
-            if is_lazy(column):
-                distributed.check_beside_local(column, name)
-        if len(getattr(y, "shape", ())) == 2 or (isinstance(y, list) and np.ndim(y[:1]) == 2):
-            y = column_or_1d(y, warn=True)
-        return Stream.of(read_batch(X, schema, y, sample_weight, groups, known=known))
-
-    def _adopt(self, learner: Learner) -> Self:
-        self._learner = learner
-        return self
-
     def _with_rule(self, rule: DecisionRule, **parameter: Any) -> Self:
+        """Return a copy with this rule, and with the parameter that the rule came from."""
         changed: Self = copy(self).set_params(**parameter)
-        changed._learner = replace(self._fitted, model=self._fitted.model.with_rule(rule))
-        return changed
-
-    def _check_columns(self, X: Any, schema: Schema) -> None:
-        """scikit-learn's rule: the same names in the same order. Usual cases skip its cost."""
-        if type(X) is not np.ndarray and is_lazy(X):
-            X = distributed.outline(X)
-        if type(X) is not np.ndarray and names_match(X, schema):
-            return
-        shape = getattr(X, "shape", ())
-        if schema.named or type(X) is not np.ndarray or shape[1:] != (len(schema.names),):
-            # A table with timestamps may have either of two widths, which reading it checks.
-            check_width = len(shape) == 2 and not schema.time_parts
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=check_width)
+        learner = self._fitted
+        return changed._adopt(replace(learner, model=learner.model.with_rule(rule)))
 
     def _classify(self, function: Callable[[Model, Batch | Array], Array], X: Any) -> Array:
-        model = self._learner and self._learner.model
-        if model and (rows := prediction.few_numbers(model, X)) is not None:
-            return function(model, rows)
+        """Return `_apply` of a function that can also take a few numbers without a batch."""
+        if learner := self._learner:
+            rows = prediction.few_numbers(learner.model, X)
+            if rows is not None:
+                return function(learner.model, rows)
         return self._apply(function, X)
 
     def _apply(self, function: Callable[[Model, Batch], Array], X: Any) -> Array:
+        """Return the function of the model and X, a table, an image or a Dask collection."""
         if images.is_image(X):
             return images.apply_to_image(function, self.model_, X, gives_labels=function is _labels)
         if is_lazy(X):
-            self._check_columns(X, self.model_.schema)
+            check_columns(self, X, self.model_.schema)
             return distributed.apply_lazily(function, self.model_, X)
         return function(self.model_, self.as_batch(X))
 
 
 def read_only(array: Array) -> Array:
-    """A view for users, since writing to statistics would not reach what is derived from them."""
+    """Return a view for users, since writing to statistics would not reach what they derive."""
     view = array.view()
     view.flags.writeable = False
     return view
 
 
 def _labels(model: Model, batch: Batch | Array) -> Array:
+    """Return the label that is decided on for each row."""
     return model.classes.take(prediction.decisions(model, batch))
 
 
 def _joint(model: Model, batch: Batch) -> Array:
+    """Return the (rows, classes) log priors plus log-likelihoods."""
     joint = prediction.log_likelihoods(model, batch)
     joint += model.log_priors
     return joint

@@ -1,6 +1,5 @@
 """The textbook Gaussian classifiers."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,27 +14,31 @@ from posteriori.model.model import Model
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Specification
 from posteriori.specifications import Linear, Naive, Quadratic
-from posteriori.tables.batch import Array, Batch
+from posteriori.tables.batch import Array
 from posteriori.tables.memory import holds_only_numbers, infer_schema
 from posteriori.tables.schema import Kind, Schema
 from posteriori.training.shortcut import with_row
 
-_LISTED_WIDTH = 100
+_MAX_LISTED_WIDTH = 100  # Of a model whose matrices `dir` lists.
 _NO_RULE = DecisionRule()
 
 
 class _Gaussian(DensityClassifier):
-    """Attributes cover the numeric columns. Any others are modelled naively."""
+    """What QDA, LDA and Gaussian naive Bayes share. Columns that are not numeric are naive."""
 
     def _infer_schema(self, X: Any) -> Schema:
         return infer_schema(X, every=Kind.NUMERIC if holds_only_numbers(X) else None)
 
     def _with_row(self, learner: Learner, X: Any, y: Any) -> Learner | None:
-        model, given = learner.model, vars(self)
-        unchanged = vars(model.specification).items() <= given.items()
-        if unchanged and model.rule == _NO_RULE and self.priors is self.costs is None:
-            return None if model.specification.half_life else with_row(learner, X, y)
-        return None
+        model = learner.model
+        # The shortcut neither fades rows nor checks priors and costs.
+        if model.specification.half_life or model.rule != _NO_RULE:
+            return None
+        if self.priors is not None or self.costs is not None:
+            return None
+        # Nor does it apply a parameter that has been set since the model was fitted.
+        is_unchanged = vars(model.specification).items() <= vars(self).items()
+        return with_row(learner, X, y) if is_unchanged else None
 
     @property
     def means_(self) -> Array:
@@ -43,15 +46,18 @@ class _Gaussian(DensityClassifier):
 
 
 class _Discriminant(_Gaussian):
+    """What QDA and LDA share, with the parameters that scikit-learn's programs pass."""
+
     _matrices: ClassVar[tuple[str, ...]] = ("covariance_",)
     _solvers: ClassVar[tuple[str, ...]] = ("svd", "lsqr", "eigen")
     solver: str
     covariance_estimator: Any
 
     def __dir__(self) -> list[str]:
-        """Notebooks evaluate all that is listed, and these grow with the square of the width."""
-        wide = self.__sklearn_is_fitted__() and self.n_features_in_ > _LISTED_WIDTH
-        names = set(object.__dir__(self)) - set(self._matrices if wide else ())
+        """List the attributes, without a wide model's matrices, since notebooks evaluate all."""
+        names = set(object.__dir__(self))
+        if self.__sklearn_is_fitted__() and self.n_features_in_ > _MAX_LISTED_WIDTH:
+            names -= set(self._matrices)
         return [name for name in names if hasattr(self, name)]
 
     def decision_function(self, X: Any) -> Array:
@@ -170,7 +176,8 @@ class QuadraticDiscriminantAnalysis(_Discriminant):
     """
 
     _kind = Quadratic
-    _matrices, _solvers = ("covariance_", "rotations_", "scalings_"), ("svd", "eigen")
+    _matrices = ("covariance_", "rotations_", "scalings_")
+    _solvers = ("svd", "eigen")
 
     def __init__(
         self,
@@ -326,9 +333,7 @@ class LinearDiscriminantAnalysis(
         >>> abs(model.transform([[6.5]])).round(3)
         array([[2.]])
         """
-        project: Callable[[Model, Batch], Array] = partial(
-            discriminants.coordinates, count=self._n_features_out
-        )
+        project = partial(discriminants.coordinates, count=self._n_features_out)
         return self._apply(project, X)
 
     @property
@@ -337,11 +342,13 @@ class LinearDiscriminantAnalysis(
 
     @property
     def coef_(self) -> Array:
-        return discriminants.coefficients(self.model_)[0]
+        slopes, _ = discriminants.coefficients(self.model_)
+        return slopes
 
     @property
     def intercept_(self) -> Array:
-        return discriminants.coefficients(self.model_)[1]
+        _, intercepts = discriminants.coefficients(self.model_)
+        return intercepts
 
     @property
     def xbar_(self) -> Array:
@@ -357,19 +364,17 @@ class LinearDiscriminantAnalysis(
 
     @property
     def _n_features_out(self) -> int:
+        """The number of columns that `transform` returns, which scikit-learn's mixin names."""
         wanted = self.model_.specification.parameters["n_components"]
         return len(discriminants.explained_shares(self.model_)[:wanted])
 
     def _check_complete(self, model: Model) -> None:
-        if (self.n_components or 0) > _most_components(model):
+        most = min(len(model.classes) - 1, len(model.schema.positions(Kind.NUMERIC)))
+        if self.n_components and self.n_components > most:
             raise ValueError(
                 "n_components cannot be larger than min(n_features, n_classes - 1), "
-                f"which is {_most_components(model)} with {len(model.classes)} class(es)."
+                f"which is {most} with {len(model.classes)} class(es)."
             )
-
-
-def _most_components(model: Model) -> int:
-    return min(len(model.classes) - 1, len(model.schema.positions(Kind.NUMERIC)))
 
 
 class GaussianNB(_Gaussian):
