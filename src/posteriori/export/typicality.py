@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from posteriori.densities.discrete import MIN_SURPRISE_VARIANCE
 from posteriori.densities.hotelling import MOST_TYPICAL, WILD_SHARE, Hotelling, Student
 from posteriori.densities.null import ClassNulls
 from posteriori.densities.redundancy import Redundancy
@@ -39,7 +40,7 @@ def categorical_surprise(rows: Rows, block: CategoricalBlock) -> Value:
     """As `CategoricalBlock.surprise`."""
     tables = block.surprise_tables()
     excess, variance = (level_sums(rows, block, *each) for each in tables)
-    return (variance > 1e-12).where(excess / variance.apply("Sqrt"), -np.inf)
+    return (variance > MIN_SURPRISE_VARIANCE).where(excess / variance.apply("Sqrt"), -np.inf)
 
 
 def gaussian_p_values(rows: Rows, block: GaussianBlock) -> Value:

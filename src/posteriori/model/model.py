@@ -315,7 +315,7 @@ class Model:
     def _summarise_in_parallel(self, batch: Batch, expect: bool, fewest: int) -> Self | None:
         """Return the sum of the summaries of spans, each of at least `fewest` rows."""
 
-        def summarise(span: slice) -> Self | None:
+        def summarise(span: slice) -> "Model | None":
             return self.summarise_span(batch.take(span), expect)
 
         n_threads = thread_count()
