@@ -1,5 +1,6 @@
 """A model that lives on through update and forget."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 import pytest
 
 from posteriori import load
+from posteriori.storage.file import load_learner, save_learner
+from posteriori.tables.kinds.verdicts import DATES
 from tests.support import same
 
 SHARES = ["p_ash", "p_elm", "p_oak"]
@@ -95,3 +98,50 @@ def test_a_poor_first_file_does_not_doom_a_column(shell, keep, first, cells, kin
     assert "112 rows" in said
     assert list(shell.table("predict m next.csv")["prediction"]) == list(labels[6:])
     assert "turns out" not in shell("update m first.csv -o m").stderr
+
+
+@pytest.fixture
+def late_column(shell):
+    """Two files of one table. Its column "late" is empty in the first."""
+    random = np.random.default_rng(0)
+    labels = np.arange(120) % 2
+    frame = pd.DataFrame(
+        {
+            "late": np.where(np.arange(120) % 3, random.normal(9 * labels).astype(str), "lost"),
+            "noise": random.normal(size=120),
+            "when": pd.date_range("2024-01-01", periods=120, freq="37h"),
+            "size": pd.Categorical(random.choice(["S", "M", "L"], 120), ["S", "M", "L"], True),
+            "kind": labels,
+        }
+    )
+    frame[:60].assign(late=None).to_parquet("first.parquet")
+    frame[60:].to_parquet("next.parquet")
+    return frame
+
+
+def test_a_column_that_changes_kind_leaves_the_others_as_they_were(shell, late_column):
+    shell("fit first.parquet -t kind --missing lost --missing noise=-999 --keep-rows -o m")
+    before = load("m").model_.schema
+    assert before.time_parts
+    assert before.grades
+    assert "Column 'late' turns out to be numeric." in shell("update m next.parquet -o m").stderr
+    after = load("m").model_.schema
+    assert after.names == before.names
+    assert after.missing_values == before.missing_values
+    assert after.time_parts == before.time_parts
+    assert after.grades == before.grades
+
+
+def test_missing_values_do_not_fill_an_empty_column(shell, late_column):
+    late_column[60:].assign(late="lost").to_parquet("next.parquet")
+    shell("fit first.parquet -t kind --missing lost --keep-rows -o m")
+    assert "turns out" not in shell("update m next.parquet -o m").stderr
+
+
+def test_dates_that_an_earlier_release_left_out_stay_out(shell, late_column):
+    shell("fit first.parquet -t kind --ignore when --missing lost --keep-rows -o m")
+    learner = load_learner("m")
+    schema = learner.model.schema.leaving_out({"when": DATES.reason})
+    save_learner(replace(learner, model=replace(learner.model, schema=schema)), "m")
+    assert "Column 'late' turns out to be numeric." in shell("update m next.parquet -o m").stderr
+    assert load("m").model_.schema.names == schema.names

@@ -143,7 +143,7 @@ def update(
     for name, old, new in zip(before.names, before.kinds, schema.kinds, strict=True):
         if new is not old:
             notice(f"Column {listing([name])} turns out to be {new}.")
-    if empty := [name for name, reason in schema.reasons.items() if reason == EMPTY[1]]:
+    if empty := [name for name, reason in schema.reasons.items() if reason == EMPTY.reason]:
         notice(f"Still left out, as empty when fitted: {listing(empty)}. A new fit can use it.")
     classes = learner.model.classes
     if len(added := classes[locate(model.classes, classes) < 0]):

@@ -54,9 +54,10 @@ _NESTED_TYPES = ("month_day", "list", "large_list", "fixed_size_list", "struct",
 _CONTAINERS = (list, tuple, set, dict, np.ndarray)
 
 
-def judge(column: Any, name: str | None) -> Verdict:
+def judge(column: Any, name: str | None, missing_values: Collection[MissingValue] = ()) -> Verdict:
     """Return the kind of a whole column, which has no `name` in an array."""
-    return judge_start(column, name) or judge_census(take_census(column), name)
+    verdict = judge_start(column, name, missing_values)
+    return verdict or judge_census(take_census(column), name, PLAIN, missing_values)
 
 
 def judge_start(

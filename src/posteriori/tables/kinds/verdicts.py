@@ -1,8 +1,7 @@
 """What can be decided about a column, and the schema that those decisions make."""
 
 from collections.abc import Mapping, Sequence
-from itertools import starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from posteriori.tables.columns.spelling import MAX_NAMED, quoted
 from posteriori.tables.columns.times import FIRST_PARTS, PARTS
@@ -41,7 +40,7 @@ NESTED = Verdict(Kind.IGNORED, "nested values")
 
 def build_schema(
     names: Sequence[str],
-    verdicts: Sequence[tuple[Any, ...]],
+    verdicts: Sequence[Verdict],
     named: bool,
     target: str | None = None,
     missing_values: Mapping[str, tuple[MissingValue, ...]] | None = None,
@@ -55,7 +54,7 @@ def build_schema(
     reasons = {}
     grades = {}
     time_parts = {}
-    for name, verdict in zip(names, starmap(Verdict, verdicts), strict=True):
+    for name, verdict in zip(names, verdicts, strict=True):
         is_timestamp = named and verdict.reason == DATES.reason
         if is_timestamp and not _has_parts_beside(name, names):
             for part in FIRST_PARTS:
