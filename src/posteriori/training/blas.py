@@ -10,25 +10,30 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
+# The limit holds for the whole process. So the first thread to enter sets it, and the last to
+# leave lifts it. This list has an entry for each thread that is inside: all the same limit.
+_holders: list[Any] = []
 _lock = Lock()
-_holders: list[Any] = []  # The limit is the whole process's, so the last to leave lifts it.
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
+    """Limit BLAS to one thread for the length of a `with` block, or of a decorated function."""
     with _lock:
-        _holders.append(_holders[0] if _holders else _controller().limit(limits=1))
+        limit = _holders[0] if _holders else _controller().limit(limits=1)
+        _holders.append(limit)
     try:
         yield
     finally:
         with _lock:
-            limit = _holders.pop()
+            _holders.pop()
             if not _holders:
                 limit.restore_original_limits()
 
 
 @cache
 def _controller() -> Any:
+    """Return the controller of the loaded BLAS libraries, which are slow to find."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

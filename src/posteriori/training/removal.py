@@ -26,123 +26,155 @@ from posteriori.training.tuning.copies import fingerprints
 
 _NOTHING_LEFT = "Removing these rows would leave the model with none."
 # If this many of the rows should be in the sample and none is, they were not learned: the chance
-# of that is otherwise under one in a million.
+# of that is otherwise exp(-14), which is under one in a million.
 _SURELY_SAMPLED = 14
-_ROUNDING = 1e-9  # Of a weight, what may be left over when it is taken out again.
+# When a weight is taken out again, up to this share of it may be left over by rounding.
+_ROUNDING_SHARE = 1e-9
 
 
 def without(learner: Learner, source: Source) -> Learner:
-    """Raises `ValueError` if that would take out more than was added, or cannot be done."""
-    model = learner.model
-    if model.specification.half_life:
+    """Return the learner without the source's rows.
+
+    Raises `ValueError` if that would take out more than was added, or cannot be done.
+    """
+    specification = learner.model.specification
+    if specification.half_life:
         raise ValueError(
             "Rows cannot be removed from a model with a half_life, which does not know how far "
             "each has faded. They fade out by themselves."
         )
-    if not isinstance(model.specification, Search):
-        gone = _statistics(model, source)
-        if gone is None:
-            return learner
-        left = _less(model, gone)
-        return Learner(_without_emptied_classes(model, left))
+    if isinstance(specification, Search):
+        return _refitted_without(learner, source)
+    removed = _statistics(learner.model, source)
+    if removed is None:
+        return learner
+    return Learner(_subtracted(learner.model, removed))
+
+
+def _refitted_without(learner: Learner, source: Source) -> Learner:
+    """Return a new fit of a tuned model, on its sample less the source's rows."""
     if not learner.parts:
         raise ValueError(
             "Rows cannot be removed from this model: its structure was chosen on them, and it has "
             "no rows to choose again. Fit it without them, or with keep_rows=True (--keep-rows) "
             "to allow removals."
         )
-    tally = replace(
-        _counter(model), classes=model.classes, sizes=model.sizes, weights=model.weights
+    model = learner.model
+    # A model without blocks only counts each class's rows.
+    class_counts = Model(
+        model.specification, model.schema, model.rule, (), model.classes, model.sizes, model.weights
     )
-    gone = _statistics(tally, source)
-    if gone is None:
+    removed = _statistics(class_counts, source)
+    if removed is None:
         return learner
-    left = _without_emptied_classes(tally, _less(tally, gone))
-    sample = _sample_less(sample_of(learner), source, left, gone.sizes.sum())
+    left = _subtracted(class_counts, removed)
+    before = sample_of(learner)
+    sample = _sample_without(before, source, removed.n_rows)
+    sample = _recounted(sample, left, was_whole=before.is_whole)
     return learning.refitted(replace(learner, model=left), model.schema, sample)
-
-
-def _counter(model: Model) -> Model:
-    """Return a model with no blocks, which only counts each class's rows."""
-    return Model(model.specification, model.schema, model.rule, ())
 
 
 def _statistics(model: Model, source: Source) -> Model | None:
     """Return the statistics of the rows, with their gaps filled as the model's own were."""
-    expect = any(block.needs_em for block in model.blocks)
-    gone: Model | None = source.reduce(partial(_summarise, model, expect), plus)
-    return gone
+    removed: Model | None = source.reduce(partial(_summarise, model), plus)
+    return removed
 
 
-def _summarise(model: Model, expect: bool, batch: Batch) -> Model | None:
+def _summarise(model: Model, batch: Batch) -> Model | None:
     found = model.summarise(batch)
-    if found and expect and any(block.needs_em for block in found.blocks):
+    if found and _needs_em(model) and _needs_em(found):
         return model.summarise(batch, expect=True)
     return found
 
 
-def _less(model: Model, gone: Model) -> Model:
-    if len(unknown := gone.classes[locate(model.classes, gone.classes) < 0]):
+def _needs_em(model: Model) -> bool:
+    return any(block.needs_em for block in model.blocks)
+
+
+def _subtracted(model: Model, removed: Model) -> Model:
+    """Return the model less some statistics, as a fit without their rows would be."""
+    unknown = removed.classes[locate(model.classes, removed.classes) < 0]
+    if len(unknown):
         raise ValueError(
             f"These rows cannot be removed: the model has no class {listing(unknown)}."
         )
-    weights = remaining(model.weights, gone.weights)
+    weights = remaining(model.weights, removed.weights)
     if not weights.any():
         raise ValueError(_NOTHING_LEFT)
-    # Weights decide what is left, since a row of weight 2 may leave as two rows.
-    sizes = np.maximum(model.sizes - gone.sizes, 1) * (weights > 0)
-    blocks = tuple(map(sub, model.blocks, gone.blocks))
-    return replace(model, blocks=blocks, sizes=sizes, weights=weights)
+    # Weights decide whether a class is left, since a row of weight 2 may leave as two rows.
+    sizes = np.where(weights > 0, np.maximum(model.sizes - removed.sizes, 1), 0)
+    blocks = tuple(map(sub, model.blocks, removed.blocks))
+    left = replace(model, blocks=blocks, sizes=sizes, weights=weights)
+
+    # A class that has lost all its rows goes, unless priors or costs may name it.
+    is_emptied = (model.weights > 0) & (weights == 0)
+    if not is_emptied.any() or model.rule.priors or model.rule.costs:
+        return left
+    kept = np.flatnonzero(~is_emptied)
+    return left.with_classes(kept, left.classes[kept])
 
 
-def _without_emptied_classes(before: Model, model: Model) -> Model:
-    """Return it as in a fit without the rows, unless priors or costs name the classes."""
-    kept = np.flatnonzero((model.weights > 0) | (before.weights == 0))
-    if len(kept) == len(model.classes) or model.rule.priors or model.rule.costs:
-        return model
-    return model.with_classes(kept, model.classes[kept])
+def _sample_without(sample: Sample, source: Source, n_removed: int) -> Sample:
+    """Return the sample without those of its rows that are among the source's `n_removed`.
 
-
-def _sample_less(sample: Sample, source: Source, left: Model, n_gone: int) -> Sample:
-    """Return the sample without the source's rows. `left` counts the rows that remain."""
+    A row is known only by its cells and its label, so the sample's copies of a row are one group.
+    """
     rows = compact(sample.rows)
-    matched: Array = source.reduce(partial(_matching, rows), add)
-    _, firsts, which = np.unique(fingerprints(rows), return_index=True, return_inverse=True)
-    held = np.bincount(which, sample.weights)
+    matches: Array = source.reduce(partial(_matching_weights, rows), add)
+    matched_weights = matches[:-1]
+    unmatched_weight = matches[-1]
+    _, firsts, groups = np.unique(fingerprints(rows), return_index=True, return_inverse=True)
+    group_weights = np.bincount(groups, sample.weights)
     if sample.is_whole:
-        if matched[-1]:
+        if unmatched_weight:
             raise RemovalError
-        rest = remaining(held, matched[firsts])
+        group_limits = remaining(group_weights, matched_weights[firsts])
     else:
-        if not matched[:-1].any() and n_gone * len(rows) / sample.n_rows >= _SURELY_SAMPLED:
+        expected_matches = n_removed * len(rows) / sample.n_rows
+        if not matched_weights.any() and expected_matches >= _SURELY_SAMPLED:
             raise RemovalError
-        rest = (held - matched[firsts]).clip(0)
+        group_limits = (group_weights - matched_weights[firsts]).clip(0)
 
-    # Equal rows give up their weight in turn, the last first.
-    order = np.argsort(which, kind="stable")
-    reached = sample.weights[order].cumsum()[np.argsort(order)] - (held.cumsum() - held)[which]
-    weights = sample.weights - (reached - rest[which]).clip(0)
-    kept = np.flatnonzero(weights > _ROUNDING * sample.weights)
-    smaller = replace(sample, rows=replace(rows, weights=weights)).take(kept)
+    weights = _trimmed(sample.weights, groups, group_limits)
+    kept = np.flatnonzero(weights > _ROUNDING_SHARE * sample.weights)
+    return replace(sample, rows=replace(rows, weights=weights)).take(kept)
 
+
+def _matching_weights(sampled: Batch, batch: Batch) -> Array:
+    """Return the weight of the batch's rows that equal each sampled row, and last of all others.
+
+    Where sampled rows equal each other, the first of them gets it all.
+    """
+    n_sampled = len(sampled)
+    hashes = fingerprints(concatenate([sampled, batch]))
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    matches = firsts[groups[n_sampled:]].clip(max=n_sampled)
+    return np.bincount(matches, batch.weights, n_sampled + 1).astype(np.float64)
+
+
+def _trimmed(weights: Array, groups: Array, limits: Array) -> Array:
+    """Return the weights, less each group's excess over its limit. Its last rows give up theirs.
+
+    A row whose whole weight is in excess gets 0 or less.
+    """
+    order = np.argsort(groups, kind="stable")
+    running_totals = np.empty(len(weights))
+    running_totals[order] = weights[order].cumsum()
+    group_weights = np.bincount(groups, weights)
+    before_group = group_weights.cumsum() - group_weights
+    within_group = running_totals - before_group[groups]
+    return weights - (within_group - limits[groups]).clip(0)
+
+
+def _recounted(sample: Sample, left: Model, was_whole: bool) -> Sample:
+    """Return the sample as one that was drawn from the rows which `left` counts."""
     present = np.flatnonzero(left.weights)
-    sampled = np.bincount(
-        class_indices(smaller.rows, left.classes[present]), minlength=len(present)
-    )
-    if not sampled.all():
+    classes = left.classes[present]
+    n_sampled = np.bincount(class_indices(sample.rows, classes), minlength=len(classes))
+    if not n_sampled.all():
         raise ValueError(
-            f"Removing these rows would leave class {listing(left.classes[present][sampled == 0])} "
+            f"Removing these rows would leave class {listing(classes[n_sampled == 0])} "
             "with none in the model's sample. Fit it again without them."
         )
-    sizes = sampled if sample.is_whole else np.maximum(left.sizes[present], sampled)
-    return replace(
-        smaller, classes=left.classes[present], sizes=sizes, totals=left.weights[present]
-    )
-
-
-def _matching(kept: Batch, batch: Batch) -> Array:
-    """Return the batch's weight that equals each kept row, at the first such; and last the rest."""
-    prints = fingerprints(concatenate([kept, batch]))
-    _, firsts, which = np.unique(prints, return_index=True, return_inverse=True)
-    places = firsts[which[len(kept) :]].clip(max=len(kept))
-    return np.bincount(places, batch.weights, len(kept) + 1) * 1.0
+    sizes = n_sampled if was_whole else np.maximum(left.sizes[present], n_sampled)
+    return replace(sample, classes=classes, sizes=sizes, totals=left.weights[present])

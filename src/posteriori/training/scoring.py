@@ -13,14 +13,16 @@ from posteriori.tables.source import Source
 
 
 def accuracy(model: Model, source: Source) -> float:
-    """The weighted share of rows predicted rightly. Each batch gives just two numbers."""
-    totals = source.reduce(partial(_hits, model), add)
-    if totals is None or not totals[1]:
+    """Return the weighted share of the source's rows that are predicted rightly."""
+    totals = source.reduce(partial(_right_and_all, model), add)
+    right_weight, total_weight = (0, 0) if totals is None else totals
+    if total_weight == 0:
         raise ValueError("There is nothing to score: no rows, or every weight is zero.")
-    return float(totals[0] / totals[1])
+    return float(right_weight / total_weight)
 
 
-def _hits(model: Model, batch: Batch) -> Array:
-    truths = class_indices(batch, model.classes)
+def _right_and_all(model: Model, batch: Batch) -> Array:
+    """Return the weight of the rows that are predicted rightly, and that of all the rows."""
+    is_right = prediction.decisions(model, batch) == class_indices(batch, model.classes)
     weights = np.ones(len(batch)) if batch.weights is None else batch.weights
-    return np.array([weights @ (prediction.decisions(model, batch) == truths), weights.sum()])
+    return np.array([weights @ is_right, weights.sum()])

@@ -14,19 +14,25 @@ from posteriori.training.waiting import position_of_one_label
 
 
 def with_row(learner: Learner, X: Any, y: Any) -> Learner | None:
-    """None unless these are one complete row of numbers and a known label, in plain forms."""
+    """Return the learner with one more row, or None if that takes the usual path.
+
+    X must be one complete row of numbers and y a known label, both in plain forms.
+    """
     model = learner.model
     block = model.continuous
+    if block is None or not block.is_normal:
+        return None
     k = position_of_one_label(model, X, y)
     row = as_numbers(model.schema, X)
-    if not (block and block.is_normal) or k is None:
+    if k is None or row is None or row.shape != (1, block.moments.means.shape[1]):
         return None
-    if row is None or row.shape != (1, block.moments.means.shape[1]):
+    moments = block.moments.with_rows(row, np.array([k]))
+    if moments is None:
         return None
-    if (moments := block.moments.with_rows(row, np.array([k]))) is None:
-        return None
-    sizes, weights = model.sizes.copy(), model.weights.copy()
+
+    sizes = model.sizes.copy()
     sizes[k] += 1
+    weights = model.weights.copy()
     weights[k] += 1
     blocks = (block.with_moments(moments),)
     model = Model(
@@ -35,12 +41,18 @@ def with_row(learner: Learner, X: Any, y: Any) -> Learner | None:
     if not (learner.parts and is_unsettled(model)):
         return Learner(model)
     # Numbers change no column's kind, but a later row may, and then this one is learned anew.
-    return Learner(model, (*learner.parts, _part(row, model.classes[[k]], learner.n_rows)))
+    part = _as_part(row, model.classes[[k]], position=learner.n_rows)
+    return Learner(model, (*learner.parts, part))
 
 
-def _part(row: Array, label: Array, position: int) -> Part:
-    rows = Batch(row, Categories.none(1), labels=Labels(np.zeros(1, np.int64), label))
+def _as_part(row: Array, label: Array, position: int) -> Part:
+    """Return a sample that holds this one row, at its position in the stream."""
     sample = Sample(
-        rows, np.array([position]), np.zeros(1), label, np.ones(1, np.int64), np.ones(1)
+        rows=Batch(row, Categories.none(1), labels=Labels(np.zeros(1, np.int64), label)),
+        positions=np.array([position]),
+        keys=np.zeros(1),
+        classes=label,
+        sizes=np.ones(1, np.int64),
+        totals=np.ones(1),
     )
     return Part(sample, position + 1)

@@ -37,7 +37,7 @@ class LazyRows:
         weights = rows.alongside(sample_weight, "sample_weight")
         row_groups = rows.alongside(groups, "groups")
         # The position of each partition's first row.
-        starts = accumulate([0, *rows.sizes]) if rows.sizes else count(0, STRIDE)
+        starts = accumulate(rows.sizes, initial=0) if rows.sizes else count(0, STRIDE)
         self._read = partial(read_batch, schema=schema, known=known)
         self._parts = list(zip(starts, rows.blocks, labels, weights, row_groups, strict=False))
 
@@ -53,7 +53,8 @@ def map_rows(function: Callable[[Batch], Array], schema: Schema, known: KnownLev
     import dask.array as da
 
     # One row shows the type and width of the result, and raises at once if the model has none.
-    empty = function(read_batch(np.zeros((1, len(schema.names))), schema))[:0]
+    one_row = read_batch(np.zeros((1, len(schema.names))), schema)
+    empty = function(one_row)[:0]
     check_current_cluster(wait_for_worker=False)
     rows = Partitions(X)
     check_fixed_order(rows.shuffles)

@@ -56,14 +56,17 @@ class RemoteFiles:
         most_waiting = 2 * sum(self._client.nthreads().values())
         job = self._client.persist(shared(work))
         waiting = deque[Any]()
-        for number, path in enumerate(self._paths, 1):
+        for path in self._paths:
             waiting.append(self._client.compute(self._task(job, [path], skip_empty=True)))
-            if number == len(self._paths):
-                most_waiting = 0
-            while len(waiting) > most_waiting:
-                result = self._result_of(waiting.popleft())
-                if result is not None:
-                    yield result
+            yield from self._oldest_results(waiting, leaving=most_waiting)
+        yield from self._oldest_results(waiting, leaving=0)
+
+    def _oldest_results(self, waiting: deque[Any], leaving: int) -> Iterator[Any]:
+        """Take tasks off the queue until only so many are left, and yield what they found."""
+        while len(waiting) > leaving:
+            result = self._result_of(waiting.popleft())
+            if result is not None:
+                yield result
 
     def reduce(self, work: Callable[[int, Files], Any], combine: Callable[[T, T], T]) -> T | None:
         """Return `work` of each file and its number, combined as a tree."""
@@ -76,6 +79,7 @@ class RemoteFiles:
         return cast(T | None, self._result_of(self._client.compute(total)))
 
     def _task(self, work: Any, paths: list[str], skip_empty: bool = False) -> Any:
+        """Return the task that opens these files on a worker, and does the work on them."""
         return task(_on_files, work, partial(self._open, paths), skip_empty)
 
     def _result_of(self, future: Any) -> Any:

@@ -20,9 +20,7 @@ def shuffles(collection: Any) -> Shuffles:
     """Return names for the shuffles that computing the collection would run."""
     graph = dict(collection.__dask_graph__())
     keys = {_name(key): key for key in graph}
-    steps = {
-        name for name, key in keys.items() if _STEP.match(name) and not _is_rechunking(graph, key)
-    }
+    steps = {name for name in keys if _STEP.match(name) and not _is_rechunking(graph, keys[name])}
     # A shuffle on disk has a new store in each graph, but its results keep their name.
     stores = {name for name in steps if name.startswith("zpartd-")}
     results = {name for name in keys if name.startswith("diskshuffle-")}

@@ -116,4 +116,5 @@ def _flat(column: Any, name: str) -> Any:
 def _splice(span: slice, *blocks: Any) -> Array:
     """Return a span of the column that these blocks make when joined."""
     columns = [np.asarray(as_column(block)) for block in blocks if len(block)]
-    return (np.concatenate(columns) if len(columns) > 1 else columns[0])[span]
+    joined = np.concatenate(columns) if len(columns) > 1 else columns[0]
+    return joined[span]

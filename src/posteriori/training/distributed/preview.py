@@ -36,23 +36,26 @@ class _Preview(ColumnTable):
 def judge_preview(judge: Callable[[Any], T], X: Any) -> T:
     """Return `judge` of a table that stands for the collection. No row leaves the workers."""
     blank = blank_row(X)
-    if is_array(X) and X.dtype.kind not in "OUT":
+    if is_array(X) and X.dtype.kind not in "OUT":  # Unless it holds text, its type tells.
         return judge(blank)
     blocks = Partitions(X).blocks
     for block in blocks:
         head = task(_head, block)
         doubtful = task(_doubtful_positions, head).compute()
-        if doubtful is None:
+        if doubtful is None:  # The partition is empty, so the next one is tried.
             continue
         censuses = {}
         if doubtful:
-            censuses = as_tree(_add, [task(partial(_count, doubtful), each) for each in blocks])
+            by_block = [task(partial(_take_censuses, doubtful), each) for each in blocks]
+            censuses = as_tree(_add_censuses, by_block)
         return cast(T, task(partial(_judge, judge), head, censuses).compute())
     raise ValueError(NOTHING_TO_LEARN)
 
 
 def _head(block: Any) -> Any:
-    return getattr(block, "iloc", block)[:START_CELLS].copy()
+    """Return the first rows of a frame or an array, as a copy that lets the rest be freed."""
+    by_position = getattr(block, "iloc", block)
+    return by_position[:START_CELLS].copy()
 
 
 def _doubtful_positions(head: Any) -> list[int] | None:
@@ -66,16 +69,19 @@ def _doubtful_positions(head: Any) -> list[int] | None:
     return [j for j, name in enumerate(names) if not judge_start(table.column(j), name)]
 
 
-def _count(positions: list[int], block: Any) -> dict[int, Census] | None:
+def _take_censuses(positions: list[int], block: Any) -> dict[int, Census] | None:
+    """Return the census of each of these columns of a partition, or None if it has no rows."""
     if not len(block):
         return None
     table = as_table(block)
     return {j: take_census(table.column(j)) for j in positions}
 
 
-def _add(first: dict[int, Census], second: dict[int, Census]) -> dict[int, Census]:
+def _add_censuses(first: dict[int, Census], second: dict[int, Census]) -> dict[int, Census]:
     return {j: add_censuses(first[j], second[j]) for j in first}
 
 
 def _judge(judge: Callable[[Any], T], head: Any, censuses: dict[int, Census]) -> T:
-    return judge(head if head.ndim == 1 else _Preview(as_table(head), censuses))
+    if head.ndim == 1:  # A series of texts.
+        return judge(head)
+    return judge(_Preview(as_table(head), censuses))
