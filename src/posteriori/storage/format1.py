@@ -9,6 +9,7 @@ from posteriori.model.blocks.continuous import moments_state, no_moments, triang
 from posteriori.model.blocks.vocabulary import Frequencies
 from posteriori.model.state import Stored, require
 from posteriori.statistics.moments import Structure
+from posteriori.storage.format2 import NO_FENCE
 from posteriori.storage.layout import by_label
 from posteriori.tables.batch import Array
 
@@ -16,8 +17,10 @@ _MODELS = {each.name: each.tag for each in specifications.ALL}
 
 
 def migrate(outline: Any, arrays: dict[str, Array]) -> Stored:
+    """Return the outline and arrays of format 1 as a state of format 2."""
     model = _decode(outline, arrays)
-    schema, blocks = model["schema"], list(map(_block, model["blocks"]))
+    schema = model["schema"]
+    blocks = [_block(block) for block in model["blocks"]]
     return {
         "model": _MODELS[model["recipe"]["name"]],
         "parameters": model["recipe"]["parameters"],
@@ -35,7 +38,7 @@ def migrate(outline: Any, arrays: dict[str, Array]) -> Stored:
                 "rows": model["sizes"],
                 "weights": model["weights"],
                 "blocks": blocks,
-                "tuning": model["tuning"] and _tuning(model["tuning"], blocks),
+                "tuning": _tuning(model["tuning"], blocks) if model["tuning"] else None,
             }
         ],
         "base": None,
@@ -45,15 +48,15 @@ def migrate(outline: Any, arrays: dict[str, Array]) -> Stored:
 
 
 def _decode(node: Any, arrays: dict[str, Array]) -> Any:
-    """Scalars stood for themselves, and anything else was [tag, content]."""
+    """Return what a node stands for. A scalar stood for itself, and all else was [tag, content].
+
+    An object becomes a dict of its fields, with the name of its class under "tag".
+    """
     if not isinstance(node, list):
         return node
     tag, content = node
     if tag == "array":
-        array = arrays[content[0]]
-        # Its checksum left out element types. Whole numbers taken for floats are all subnormal.
-        require(array.dtype != float or not 0 < np.abs(array).max(initial=0) < 1e-310, "type")
-        return array.view(content[1] or array.dtype)
+        return _array(arrays[content[0]], content[1])
     if tag == "dict":
         return {_decode(key, arrays): _decode(value, arrays) for key, value in content}
     if isinstance(content, list):
@@ -64,93 +67,125 @@ def _decode(node: Any, arrays: dict[str, Array]) -> Any:
     return content
 
 
+def _array(stored: Array, dtype: str | None) -> Array:
+    """Return a stored array, as the type that it had if that was not its stored one."""
+    # The checksum left out element types. Integers that are misread as floats are all subnormal.
+    if stored.dtype == float:
+        largest = np.abs(stored).max(initial=0)
+        require(not 0 < largest < 1e-310, "type")
+    return stored.view(dtype or stored.dtype)
+
+
 def _tuning(old: Stored, blocks: list[Stored]) -> Stored:
-    """The density model was the first block, and the others that were not mixtures."""
-    views = [v for v, block in enumerate(blocks) if not v or block["block"] != "mixture"]
-    pairs, reach = zip(views, old["calibrations"], strict=True), old["reach"]
-    if reach:
-        background = _moments(reach["moments"]) | {"radius": reach["radius"]}
+    """Return a tuned model's state, with neutral values for what format 1 did not have."""
+    # The density model was the first block, and those of the others that were not mixtures.
+    views = [v for v, block in enumerate(blocks) if v == 0 or block["block"] != "mixture"]
+    density = []
+    for view, null in zip(views, old["calibrations"], strict=True):
+        if null:
+            null = null | {"rows": old["rows"], "blur": 0}
+        density.append({"view": view, "null": null})
+
+    if old["reach"]:
+        background = _moments(old["reach"]["moments"]) | {"radius": old["reach"]["radius"]}
     else:
-        background = moments_state(no_moments(Structure.DIAGONAL))
-    width, anywhere = background["means"].shape[1], np.finfo(float).max
+        background = moments_state(no_moments(Structure.DIAGONAL)) | {"radius": 0.0}
+    width = background["means"].shape[1]
     n_terms = sum(len(block["weights"]) for block in blocks)
     return {
         "rows": old["rows"],
-        "background": {"radius": 0.0} | background,
-        "fences": np.outer([-1, 1, 1, 1], np.full(width, anywhere)),
+        "background": background,
+        "fences": np.outer([-1, 1, 1, 1], np.full(width, NO_FENCE)),
         "informative": np.ones(width, np.int8),
         "wild_rate": 1.0,
         "gradient": np.zeros(n_terms),
         # It was not kept. This is about its size, with views that overlap by half.
         "hessian": (np.eye(n_terms) + 1) * (1 + old["rows"] / 10),
-        "density": [
-            {"view": view, "null": null and null | {"rows": old["rows"], "blur": 0}}
-            for view, null in pairs
-        ],
+        "density": density,
     }
 
 
-def _block(old: Stored) -> Any:
+def _block(old: Stored) -> Stored:
     match old["tag"]:
         case "GaussianBlock":
-            shrinkage = old["smoothing"]["shrinkage"]
-            settings = old["smoothing"] | {"shrinkage": None if shrinkage == "auto" else shrinkage}
-            return {"block": "gaussian"} | settings | _moments(old["moments"])
+            return _gaussian(old)
         case "MixtureBlock":
-            warp, blend = old["warp"], old["blend"]
-            diagonal = old["moments"]["structure"] == "diagonal"
-            return (
-                old
-                | _moments(old["moments"])
-                | {
-                    "block": "mixture",
-                    "weights": np.array([old["weight"]], float),
-                    "transform": np.stack(
-                        [warp["centres"], warp["widths"], warp["gains"]], casting="no"
-                    ),
-                    "asinh": warp["bent"],
-                    "regularisations": np.array(
-                        [[blend["pooling"], blend["ridge"], blend["dof"], diagonal]], float
-                    ),
-                    "columns": np.arange(len(warp["gains"])),
-                    "gaps": None,
-                    "units": None,
-                    "max_components": old["level"],
-                }
-            )
+            return _mixture(old)
         case "CategoricalBlock":
-            tuned = old["weights"] is not None
-            factors = old["weights"] if tuned else np.ones(len(old["columns"]))
-            return old | {
-                "block": "categorical",
-                "weights": np.array([1.0, 0.0]),
-                "factors": factors,
-                "pseudo_rows": 0 if tuned else None,
-            }
+            return _categorical(old)
         case "TextBlock":
-            words = Frequencies(old["words"]["levels"], old["words"]["counts"])
-            require(words.counts.shape == (len(old["documents"]), len(words.levels)), "counts")
-            return (
-                old
-                | words.sparse_state()
-                | {
-                    "block": "text",
-                    "weights": np.array([old["weight"]], float),
-                    "column": old["position"],
-                    "documents": np.array(old["documents"], float),
-                    "open": False,
-                }
-            )
+            return _text(old)
         case "BernoulliBlock":
             return old | {"block": "bernoulli", "threshold": old["binarize"]}
     return old | {"block": "multinomial"}
 
 
+def _gaussian(old: Stored) -> Stored:
+    settings = dict(old["smoothing"])
+    if settings["shrinkage"] == "auto":
+        settings["shrinkage"] = None
+    return {"block": "gaussian", **settings, **_moments(old["moments"])}
+
+
+def _mixture(old: Stored) -> Stored:
+    warp = old["warp"]
+    blend = old["blend"]
+    is_diagonal = old["moments"]["structure"] == "diagonal"
+    regularisation = [blend["pooling"], blend["ridge"], blend["dof"], is_diagonal]
+    return {
+        **old,
+        **_moments(old["moments"]),
+        "block": "mixture",
+        "weights": np.array([old["weight"]], float),
+        "transform": np.stack([warp["centres"], warp["widths"], warp["gains"]], casting="no"),
+        "asinh": warp["bent"],
+        "regularisations": np.array([regularisation], float),
+        "columns": np.arange(len(warp["gains"])),
+        "gaps": None,
+        "units": None,
+        "max_components": old["level"],
+    }
+
+
+def _categorical(old: Stored) -> Stored:
+    is_tuned = old["weights"] is not None  # They were the columns' weights, now called factors.
+    return {
+        **old,
+        "block": "categorical",
+        "weights": np.array([1.0, 0.0]),
+        "factors": old["weights"] if is_tuned else np.ones(len(old["columns"])),
+        "pseudo_rows": 0 if is_tuned else None,
+    }
+
+
+def _text(old: Stored) -> Stored:
+    words = Frequencies(old["words"]["levels"], old["words"]["counts"])
+    require(words.counts.shape == (len(old["documents"]), len(words.levels)), "counts")
+    return {
+        **old,
+        **words.sparse_state(),
+        "block": "text",
+        "weights": np.array([old["weight"]], float),
+        "column": old["position"],
+        "documents": np.array(old["documents"], float),
+        "open": False,
+    }
+
+
 def _moments(old: Stored) -> Stored:
-    rows, complete = (
-        old[key].astype(np.int64, casting="no") * 1.0 for key in ("sizes", "complete")
-    )
-    factors = [{"rows": each} for each in old["scatter"].get("factors", ())]
-    values, dense = old["scatter"].get("values"), old["scatter"]["tag"] == "Dense"
-    scatter = {"scatter": triangles(values) if dense else values, "factors": factors}
-    return old | scatter | {"rows": rows, "complete_rows": complete}
+    scatter = old["scatter"]
+    entries = scatter.get("values")
+    if scatter["tag"] == "Dense":
+        entries = triangles(entries)
+    return {
+        **old,
+        "scatter": entries,
+        "factors": [{"rows": factor} for factor in scatter.get("factors", ())],
+        "rows": _as_floats(old["sizes"]),
+        "complete_rows": _as_floats(old["complete"]),
+    }
+
+
+def _as_floats(counts: Array) -> Array:
+    """Return int64 counts as floats. Any other type raises `TypeError`, as a sign of damage."""
+    return counts.astype(np.int64, casting="no").astype(np.float64)

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from posteriori import specifications
 from posteriori.model.blocks import BLOCKS
+from posteriori.model.blocks.base import Block
 from posteriori.model.learner import Learner, Part
 from posteriori.model.model import Model
 from posteriori.model.rule import DecisionRule
@@ -21,6 +22,7 @@ _BLOCKS = {each.tag: each for each in BLOCKS}
 
 
 def state_of(learner: Learner) -> Stored:
+    """Return all that is stored. A model that was not merged is a list of one site."""
     model = learner.model
     return {
         "model": model.specification.tag,
@@ -28,7 +30,7 @@ def state_of(learner: Learner) -> Stored:
         "priors": by_label(model.rule.priors),
         "costs": by_label(model.rule.costs),
         **schema_state(model.schema),
-        "sites": list(map(_site_state, model.sites)),
+        "sites": [_site_state(site) for site in model.sites],
         "samples": [sample_state(sample) | {"end": end} for sample, end in learner.parts],
     }
 
@@ -44,42 +46,55 @@ def _site_state(model: Model) -> Stored:
 
 
 def by_label(given: Any) -> Any:
-    """Priors or costs. JSON's keys are text, and labels need not be."""
+    """Return priors or costs with each dict as two lists, since JSON's keys can only be text."""
     if isinstance(given, dict):
-        return {"labels": list(given), "values": by_label(list(given.values()))}
-    return list(map(by_label, given)) if isinstance(given, list) else given
+        return {"labels": list(given), "values": [by_label(each) for each in given.values()]}
+    if isinstance(given, list):
+        return [by_label(each) for each in given]
+    return given
 
 
 def _as_given(stored: Any) -> Any:
+    """Return priors or costs as they were before `by_label`."""
     if isinstance(stored, dict):
         return dict(zip(stored["labels"], _as_given(stored["values"]), strict=True))
-    return list(map(_as_given, stored)) if isinstance(stored, list) else stored
+    if isinstance(stored, list):
+        return [_as_given(each) for each in stored]
+    return stored
 
 
 def restore(stored: Stored) -> Learner:
+    """Return the learner whose `state_of` this is, after checking every part of it."""
     state = State(stored)
     schema = restore_schema(state)
-    state.lengths |= {kind.value: len(schema.positions(kind)) for kind in Kind}
+    for kind in Kind:
+        state.lengths[kind.value] = len(schema.positions(kind))
     specification = _SPECIFICATIONS[stored["model"]](**stored["parameters"])
     rule = DecisionRule.of(_as_given(stored["priors"]), _as_given(stored["costs"]))
-    sites = [_site(each, Model(specification, schema, rule, ())) for each in state.parts("sites")]
+    blank = Model(specification, schema, rule, blocks=())
+
+    sites = [_restore_site(site, blank) for site in state.parts("sites")]
     require(any(site.weights.any() for site in sites), "sites")
-    parts = tuple(
-        Part(restore_sample(each), each.value("end", int)) for each in state.parts("samples")
-    )
-    return Learner(Sites.of(cast(list[TunedModel], sites)), parts)
+    parts = [Part(restore_sample(part), part.value("end", int)) for part in state.parts("samples")]
+    return Learner(Sites.of(cast(list[TunedModel], sites)), tuple(parts))
 
 
-def _site(state: State, blank: Model) -> Model:
+def _restore_site(state: State, blank: Model) -> Model:
+    """Return the blank model's settings with one site's classes, blocks and tuning."""
     model = replace(
         blank,
+        # The classes come first, as they fix the length "classes" for all that follows.
         classes=state.levels("classes", "classes"),
         sizes=state.integers("rows", "classes"),
         weights=state.floats("weights", "classes", least=0),
-        blocks=tuple(_BLOCKS[b.value("block", str)].restore(b) for b in state.parts("blocks")),
+        blocks=tuple(_restore_block(block) for block in state.parts("blocks")),
     )
     if isinstance(model.specification, Search):
         return TunedModel.restore(model, state.part("tuning"))
-    expected = model.specification.blocks(model.schema)
-    require([b.tag for b in model.blocks] == [b.tag for b in expected], "blocks")
+    expected_tags = [block.tag for block in model.specification.blocks(model.schema)]
+    require([block.tag for block in model.blocks] == expected_tags, "blocks")
     return model
+
+
+def _restore_block(state: State) -> Block:
+    return _BLOCKS[state.value("block", str)].restore(state)

@@ -4,13 +4,15 @@ import numpy as np
 
 from posteriori.model.sample import Sample
 from posteriori.model.state import State, Stored, require
-from posteriori.tables.batch import Bag, Batch, Categories, Labels
+from posteriori.tables.batch import Array, Bag, Batch, Categories, Labels
 from posteriori.tables.joining import compact
 
 
 def sample_state(sample: Sample) -> Stored:
+    """Return what is stored of a sample. Stored floats are finite, so gaps have a mask."""
     rows = compact(sample.labelled())
-    numbers, (codes, levels) = np.asarray(rows.numeric, np.float64), rows.categorical
+    numbers = np.asarray(rows.numeric, np.float64)
+    codes, levels = rows.categorical
     return {
         "classes": sample.classes,
         "totals": sample.totals,
@@ -24,43 +26,60 @@ def sample_state(sample: Sample) -> Stored:
         "missing": np.isnan(numbers).astype(np.int8),
         "codes": codes,
         "columns": [{"levels": each} for each in levels],
-        "texts": [
-            {
-                "levels": words,
-                "ends": counts.indptr,
-                "words": counts.indices,
-                "counts": counts.data * 1.0,
-            }
-            for counts, words in rows.text
-        ],
+        "texts": [_bag_state(bag) for bag in rows.text],
+    }
+
+
+def _bag_state(bag: Bag) -> Stored:
+    """Return a text column's words, and the three arrays of its CSR matrix of counts."""
+    return {
+        "levels": bag.words,
+        "ends": bag.counts.indptr,
+        "words": bag.counts.indices,
+        "counts": bag.counts.data.astype(np.float64),
     }
 
 
 def restore_sample(state: State) -> Sample:
     classes = state.levels("classes", "classes")
+    return Sample(
+        rows=_restore_rows(state, classes),
+        positions=state.integers("positions", "rows"),
+        keys=state.floats("keys", "rows", least=0),
+        classes=classes,
+        sizes=state.integers("sizes", "classes"),
+        totals=state.floats("totals", "classes", least=0),
+    )
+
+
+def _restore_rows(state: State, classes: Array) -> Batch:
+    # The labels come first, as they fix the length "rows" for all that follows.
     labels = Labels(state.integers("labels", "rows", below=len(classes)), classes)
-    missing = state.integers("missing", "rows", "numeric", below=2)
+    is_missing = state.integers("missing", "rows", "numeric", below=2)
+    numbers = np.where(is_missing, np.nan, state.floats("numbers", "rows", "numeric"))
+
     codes = state.integers("codes", "rows", "categorical", least=-1)
-    levels = tuple(each.array("levels", "levels") for each in state.parts("columns", "categorical"))
-    require((codes < list(map(len, levels))).all(), "codes")
-    rows = Batch(
-        np.where(missing, np.nan, state.floats("numbers", "rows", "numeric")),
-        Categories(codes, levels),
-        tuple(map(_bag, state.parts("texts", "text"))),
-        labels,
-        state.floats("weights", "rows", least=0) if "weights" in state else None,
+    levels = [column.array("levels", "levels") for column in state.parts("columns", "categorical")]
+    require((codes < [len(each) for each in levels]).all(), "codes")
+
+    return Batch(
+        numeric=numbers,
+        categorical=Categories(codes, tuple(levels)),
+        text=tuple(_restore_bag(text) for text in state.parts("texts", "text")),
+        labels=labels,
+        weights=state.floats("weights", "rows", least=0) if "weights" in state else None,
         groups=state.integers("groups", "rows", least=-(2**63)) if "groups" in state else None,
     )
-    positions, keys = state.integers("positions", "rows"), state.floats("keys", "rows", least=0)
-    totals = state.floats("totals", "classes", least=0)
-    return Sample(rows, positions, keys, classes, state.integers("sizes", "classes"), totals)
 
 
-def _bag(state: State) -> Bag:
+def _restore_bag(state: State) -> Bag:
     from scipy.sparse import csr_array
 
-    words, n_rows = state.array("levels", "levels"), state.lengths["rows"]
-    cells = state.floats("counts", "cells", least=0), state.integers("words", "cells")
-    counts = csr_array((*cells, state.integers("ends", n_rows + 1)), (n_rows, len(words)))
+    n_rows = state.lengths["rows"]
+    words = state.array("levels", "levels")
+    values = state.floats("counts", "cells", least=0)
+    columns = state.integers("words", "cells")
+    row_ends = state.integers("ends", n_rows + 1)
+    counts = csr_array((values, columns, row_ends), shape=(n_rows, len(words)))
     counts.check_format()
     return Bag(counts, words)
