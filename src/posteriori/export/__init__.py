@@ -1,4 +1,9 @@
-"""Models as ONNX graphs."""
+"""Models as ONNX graphs.
+
+`proto.py` makes the file, and `classifier.py` the arithmetic of a whole model, from that of its
+blocks. Each function mirrors one of the library's, which its docstring names and where the method
+is explained. Tensors have the rows on their last axis, as scores do in the library.
+"""
 
 import os
 from importlib.util import find_spec
@@ -31,7 +36,7 @@ def write_onnx(
             'ONNX export needs the onnx extra. In a checkout, run: pip install ".[onnx]"',
             name="onnx",
         )
-    from posteriori.export.classifier import to_proto
+    from posteriori.export.proto import to_proto
 
     contents = to_proto(model, bool(typicality), _input_type(dtype)).SerializeToString()
     with replacing(path) as temporary:

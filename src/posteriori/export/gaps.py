@@ -20,113 +20,155 @@ def mend_gaps(
     results: Sequence[Value],
     finish: Callable[[Value, Value, Value], Sequence[Value]],
 ) -> list[Value]:
-    """Replace (any, rows) results in the rows with gaps, by `finish(squared, log_dets, dims)`.
+    """Return the (any, rows) results, with `finish(squared, log_dets, dims)` in rows with gaps.
 
     Such a row shows as NaN in the first result, so that complete rows cost no search.
     """
-    graph, means, covariance = cells.graph, gaussians.means, gaussians.covariance
-    width, n_matrices = means.shape[1], len(covariance.log_dets)
+    graph = cells.graph
+    means = gaussians.means
+    covariance = gaussians.covariance
     if isinstance(covariance, DiagonalCovariance):
-        covariance = LowRankCovariance(covariance, (means[:0],) * n_matrices)
+        no_factors = (means[:0],) * len(covariance.log_dets)
+        covariance = LowRankCovariance(covariance, no_factors)
 
     def mend_some(_: Value, pending: Value, *results: Value) -> list[Value]:
-        """Rows with the same number of gaps have systems of one size, and go together."""
-        most = pending.max()
+        """Mend rows whose systems have one size. `pending` is that size, or 0 once mended."""
+        size = pending.max()
+        n_rows = (float(CELLS) / _cells_a_row(size, means, covariance) + 1.0).as_int()
+        chosen = pending.apply("Equal", size).apply("NonZero").take(0).part(0, n_rows)
+        rows = cells.take(chosen, axis=1).T
         if isinstance(covariance, FullCovariance):
-            row_cells = most * float(n_matrices * width + len(means)) + float(means.size)
-        else:
-            row_cells = graph.value([1.0 * means.size + width * max(map(len, covariance.factors))])
-        count = (float(CELLS) / row_cells + 1.0).as_int()
-        chosen = pending.apply("Equal", most).apply("NonZero").take(0).part(0, count)
-        rows = cells.take(chosen, axis=1).apply("Transpose")
-        if isinstance(covariance, FullCovariance):
-            squared, log_dets = _full(rows, most.as_int(), means, covariance)
+            squared, log_dets = _full(rows, size.as_int(), means, covariance)
         else:
             squared, log_dets = _low_rank(rows, means, covariance)
-        dims = rows.apply("IsNaN").apply("Not").as_float().sum(axis=1).apply("Transpose")
-        pairs = zip(results, finish(squared, log_dets, dims), strict=True)
-        return [
-            pending.apply("ScatterElements", chosen, pending.take(chosen) * 0.0),
-            *(_put(old, chosen, new) for old, new in pairs),
-        ]
+        dims = (~rows.is_nan()).as_float().sum(axis=1).T
+        mended = finish(squared, log_dets, dims)
+        still_pending = pending.apply("ScatterElements", chosen, pending.take(chosen) * 0.0)
+        pairs = zip(results, mended, strict=True)
+        return [still_pending, *(_with_columns(old, chosen, new) for old, new in pairs)]
 
     def mend_all(_: Value, *results: Value) -> list[Value]:
-        pending = cells.apply("IsNaN").as_float().sum(keep=False)
-        if isinstance(covariance, LowRankCovariance):  # Its systems have the size of its rank.
+        pending = cells.is_nan().as_float().sum(keep=False)
+        if isinstance(covariance, LowRankCovariance):
+            # Its systems have the size of its rank, however many gaps a row has.
             pending = pending.apply("Sign")
-        return graph.loop(mend_some, pending, *results, while_any=True)[1:]
+        _, *mended = graph.loop(mend_some, pending, *results, while_any=True)
+        return mended
 
-    any_gap = results[0].take(0).sum(keep=False).apply("IsNaN")
-    return graph.loop(mend_all, *results, turns=any_gap.as_int())
+    # A loop of one turn, or of none, serves as an `if`.
+    has_gaps = results[0].take(0).sum(keep=False).is_nan()
+    return graph.loop(mend_all, *results, turns=has_gaps.as_int())
 
 
-def _put(table: Value, columns: Value, new: Value) -> Value:
-    return table.apply("ScatterElements", columns.apply("Expand", new.apply("Shape")), new, axis=1)
+def _cells_a_row(
+    n_gaps: Value, means: Array, covariance: FullCovariance | LowRankCovariance
+) -> Value:
+    """Return roughly the working memory that mending one row takes."""
+    n_gaussians, width = means.shape
+    if isinstance(covariance, FullCovariance):
+        cells_a_gap = len(covariance.log_dets) * width + n_gaussians
+        return n_gaps * float(cells_a_gap) + float(means.size)
+    largest_rank = max(map(len, covariance.factors))
+    return n_gaps.graph.value([float(means.size + width * largest_rank)])
+
+
+def _with_columns(table: Value, columns: Value, new: Value) -> Value:
+    """Return the table after `table[:, columns] = new`."""
+    positions = columns.apply("Expand", new.apply("Shape"))
+    return table.apply("ScatterElements", positions, new, axis=1)
 
 
 def _full(
     rows: Value, n_gaps: Value, means: Array, covariance: FullCovariance
 ) -> tuple[Value, Value]:
-    """As `impute`: the marginal distance is the least that any filling of the gaps gives.
+    """Return the results for full covariances, of (rows, columns) that each have `n_gaps` gaps.
 
-    After whitening, that is least squares. Tensors are (matrices, rows, vectors, columns).
+    The marginal distance is the least that any filling of the gaps gives. Filling a gap moves the
+    whitened residual along that column of the whitener, so this is least squares on those columns.
+    The determinant of its normal equations is that of the precision among the gaps, and times the
+    whole covariance's it gives the marginal's. Tensors are (matrices, rows, vectors, columns).
     """
-    graph, whiteners = rows.graph, covariance.whiteners
-    missing, origins = rows.apply("IsNaN"), means[: len(whiteners)]
-    gaps = missing.apply("NonZero").take(1).apply("Reshape", graph("Concat", [-1], n_gaps, axis=0))
+    graph = rows.graph
+    whiteners = covariance.whiteners
+    is_missing = rows.is_nan()
+    rows_by_gaps = graph.concatenate([[-1], n_gaps])
+    gap_columns = is_missing.apply("NonZero").take(1).apply("Reshape", rows_by_gaps)
+
+    # A shared covariance whitens each row once, from the first mean, and then shifts it.
+    origins = means[: len(whiteners)]
     by_column = graph.transposed(whiteners)
-    white = (missing.where(0.0, rows - origins[:, None]) @ by_column).apply("Unsqueeze", [2])
+    centred = is_missing.where(0.0, rows - origins[:, None])
+    residuals = (centred @ by_column).unsqueeze(2)
     if len(whiteners) < len(means):
-        white -= (means - origins) @ whiteners[0].T
-    axes = by_column.take(gaps, axis=1)
-    shifts, log_dets = _solve(axes @ _flipped(axes.apply("Concat", white, axis=2)), n_gaps)
-    white -= _flipped(shifts) @ axes
-    return _by_gaussian(white * white, len(means)), log_dets + covariance.log_dets[:, None]
+        residuals -= (means - origins) @ whiteners[0].T
+
+    directions = by_column.take(gap_columns, axis=1)
+    normal_equations = directions @ _flipped(graph.concatenate([directions, residuals], axis=2))
+    fillings, log_dets = _solve(normal_equations, n_gaps)
+    residuals -= _flipped(fillings) @ directions
+    squared = _sums_by_gaussian(residuals * residuals, len(means))
+    return squared, log_dets + covariance.log_dets[:, None]
 
 
 def _low_rank(rows: Value, means: Array, covariance: LowRankCovariance) -> tuple[Value, Value]:
-    """Woodbury's identity on the observed columns. Tensors are (1, rows, vectors, columns)."""
-    graph, base, rows = rows.graph, covariance.base, rows.apply("Unsqueeze", [0, 2])
-    missing, squares, log_dets = rows.apply("IsNaN"), [], []
-    observed = missing.apply("Not").as_float()
-    owned = np.split(means, len(covariance.factors))
-    for factor, whitener, centres in zip(covariance.factors, base.whiteners, owned, strict=True):
+    """Return the results for covariances that are a diagonal plus a low-rank part.
+
+    Scaled by its diagonal, such a covariance is I + A'A over the observed columns. Let S be
+    I + AA'. By Woodbury's identity, a residual r has the distance r'r - (Ar)' inv(S) Ar, and the
+    determinant is that of S. Tensors are (1, rows, vectors, columns).
+    """
+    graph = rows.graph
+    rows = rows.unsqueeze(0, 2)
+    is_missing = rows.is_nan()
+    observed = (~is_missing).as_float()
+    means_by_matrix = np.split(means, len(covariance.factors))
+    matrices = zip(covariance.factors, covariance.base.whiteners, means_by_matrix, strict=True)
+    all_squared = []
+    all_log_dets = []
+    for factor, whitener, own_means in matrices:
         axes = factor * whitener if len(factor) else np.zeros_like(means[:1])
-        white, by_column = missing.where(0.0, rows - centres) * whitener, graph.transposed(axes)
-        along, identity = _flipped(white @ by_column), np.eye(len(axes))
-        system = ((observed * axes) @ by_column + identity).apply("Concat", along, axis=3)
-        solved, log_det = _solve(system, len(axes))
-        explained = _by_gaussian(_flipped(along * solved), len(centres))
-        squares.append(_by_gaussian(white * white, len(centres)) - explained)
-        log_dets.append(log_det + _by_gaussian(observed * (-2 * np.log(whitener)), 1))
-    return graph("Concat", *squares, axis=0).apply("Max", 0.0), graph("Concat", *log_dets, axis=0)
+        residuals = is_missing.where(0.0, rows - own_means) * whitener
+        by_column = graph.transposed(axes)
+        along_axes = _flipped(residuals @ by_column)
+        system = (observed * axes) @ by_column + np.eye(len(axes))
+        solved, log_det = _solve(graph.concatenate([system, along_axes], axis=3), len(axes))
+
+        explained = _sums_by_gaussian(_flipped(along_axes * solved), len(own_means))
+        all_squared.append(_sums_by_gaussian(residuals * residuals, len(own_means)) - explained)
+        log_variances = -2 * np.log(whitener)
+        all_log_dets.append(log_det + _sums_by_gaussian(observed * log_variances, 1))
+    return graph.concatenate(all_squared).at_least(0.0), graph.concatenate(all_log_dets)
 
 
 def _solve(systems: Value, size: Value | int) -> tuple[Value, Value]:
-    """From [A B] in the last two axes, for a positive definite A, to inv(A) B and log det A.
+    """Return inv(A) B and log det A, from [A B] in the last two axes. A is positive definite.
 
-    Gauss-Jordan elimination. Each turn drops the first column and moves the first line to the end.
+    This is Gauss-Jordan elimination. Each turn drops the first column and moves the first line to
+    the end, so the pivot is always in the corner.
     """
 
     def eliminate(_: Value, systems: Value, log_dets: Value) -> list[Value]:
-        first, rest = systems.part(0, 1, axis=3), systems.part(1, None, axis=3)
-        pivots = first.part(0, 1, axis=2)
-        line = rest.part(0, 1, axis=2) / pivots
-        others = rest.part(1, None, axis=2) - first.part(1, None, axis=2) * line
-        return [others.apply("Concat", line, axis=2), log_dets + pivots.apply("Log")]
+        first_column = systems.part(0, 1, axis=3)
+        rest = systems.part(1, None, axis=3)
+        pivots = first_column.part(0, 1, axis=2)
+        first_line = rest.part(0, 1, axis=2) / pivots
+        other_lines = rest.part(1, None, axis=2) - first_column.part(1, None, axis=2) * first_line
+        reduced = systems.graph.concatenate([other_lines, first_line], axis=2)
+        return [reduced, log_dets + pivots.log()]
 
     zeros = np.zeros((1, 1, 1, 1))
     solved, log_dets = systems.graph.loop(eliminate, systems, zeros, turns=size)
-    return solved, log_dets.apply("Squeeze", [2, 3])
+    return solved, log_dets.squeeze(2, 3)
 
 
 def _flipped(stack: Value) -> Value:
+    """Return a tensor of four axes with the last two swapped."""
     # The Reshape changes nothing. Without it, onnxruntime 1.20 fuses a Transpose and a MatMul into
     # an operator that it has only for float32.
     return stack.apply("Transpose", perm=[0, 1, 3, 2]).apply("Reshape", [0, 0, 0, 0])
 
 
-def _by_gaussian(terms: Value, count: int) -> Value:
-    """Sums, from (matrices, rows, means of each, any) to (count, rows)."""
+def _sums_by_gaussian(terms: Value, n_gaussians: int) -> Value:
+    """Return (Gaussians, rows) sums over the last axis of (matrices, rows, means of each, any)."""
     sums = terms.sum(axis=3, keep=False).apply("Transpose", perm=[0, 2, 1])
-    return sums.apply("Reshape", [count, -1])
+    return sums.apply("Reshape", [n_gaussians, -1])

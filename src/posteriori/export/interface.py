@@ -46,8 +46,10 @@ def input_names(schema: Schema, outputs: list[str]) -> dict[str, str]:
 def read_inputs(
     graph: Graph, model: Model, names: dict[str, str], dtype: DTypeLike
 ) -> tuple[Value, list[ValueInfoProto]]:
-    """Return one float64 (rows, columns) table, of the numbers and then the codes of `Rows`, and
-    the inputs that it is made of. `dtype` is the type in which numbers arrive."""
+    """Return one float64 (rows, columns) table, and the declarations of the graph's inputs.
+
+    The table has the numbers and then the codes of `Rows`. Numbers arrive as `dtype`.
+    """
     schema = model.schema
     if schema.is_numeric:
         matrix = Value(graph, MATRIX)
@@ -66,7 +68,7 @@ def read_inputs(
             keys = keys.astype(np.float32)
         types[column] = keys.dtype
         columns.append(_encoded(inputs[column], keys, codes))
-    table = graph("Concat", *(each.apply("Unsqueeze", [1]) for each in columns), axis=1)
+    table = graph.stack(columns, axis=1)
     return table, [inputs[column].declared(types[column], "rows") for column in names]
 
 
@@ -157,8 +159,8 @@ def _encoded(cells: Value, keys: Array, codes: Array) -> Value:
     ).as_float()
     if not are_floats:
         return found
-    found = cells.apply("IsNaN").where(float(_GAP_CODE), found)
-    return cells.apply("IsInf").where(cells, found)
+    found = cells.is_nan().where(float(_GAP_CODE), found)
+    return cells.is_inf().where(cells, found)
 
 
 def labels_with_sentinel(classes: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from posteriori.densities.axes import FILLING_ROUNDS, Axes
-from posteriori.export.continuous import distances, mixture_scores
+from posteriori.export.continuous import distances, mixture_scores, standardised
 from posteriori.export.graph import Value
 from posteriori.export.spans import Rows
 from posteriori.export.typicality import least_by_class
@@ -12,34 +12,35 @@ from posteriori.model.blocks.projection import MOSTLY_SEEN, ProjectionBlock
 
 
 def projection_scores(rows: Rows, block: ProjectionBlock) -> Value:
-    """As the block's scorer."""
+    """Return (classes, rows) as `ProjectionBlock.scorer` does."""
     coordinates, coverage = _projected(rows, block.axes)
     scores = mixture_scores(rows._replace(numbers=coordinates), block.mixture)
     return scores * coverage * block.weights
 
 
 def projection_surprise(rows: Rows, block: ProjectionBlock) -> Value:
-    """As `ProjectionBlock.surprise`."""
-    (coordinates, coverage), mixture = _projected(rows, block.axes), block.mixture
-    nearest = (
-        least_by_class(
-            rows.span, distances(rows.span, coordinates, mixture.gaussians).squared, mixture
-        )
-        + 1.0
-    )
-    overall = distances(rows.span, coordinates, mixture.overall).squared + 1.0
-    return (coverage > MOSTLY_SEEN).where((nearest / overall).apply("Log"), -np.inf)
+    """Return (classes, rows) as `ProjectionBlock.surprise` does."""
+    span = rows.span
+    mixture = block.mixture
+    coordinates, coverage = _projected(rows, block.axes)
+    to_components = distances(span, coordinates, mixture.gaussians).squared
+    to_nearest = least_by_class(span, to_components, mixture) + 1.0
+    to_overall_mean = distances(span, coordinates, mixture.overall).squared + 1.0
+    return (coverage > MOSTLY_SEEN).where((to_nearest / to_overall_mean).log(), -np.inf)
 
 
 def _projected(rows: Rows, axes: Axes) -> tuple[Value, Value]:
-    """As `Axes.__call__`."""
-    rows.span.refuse(rows.numbers.apply("IsInf"))
-    missing, transform, graph = rows.numbers.apply("IsNaN"), axes.transform, rows.span.graph
-    cells = (rows.numbers - transform.centres[:, None]) * (1 / transform.widths[:, None])
-    cells = missing.where(0.0, cells).apply("Clip", -FARTHEST, FARTHEST)
-    onto, back = graph.value(axes.directions), graph.value(axes.directions.T)
-    coordinates = graph("MatMul", onto, cells)
+    """Return (axes, rows) coordinates and (1, rows) coverage, as `Axes.__call__` does."""
+    graph = rows.span.graph
+    rows.span.refuse(rows.numbers.is_inf())
+    is_missing = rows.numbers.is_nan()
+    cells = standardised(rows.numbers, axes.transform)
+    cells = is_missing.where(0.0, cells).clip(-FARTHEST, FARTHEST)
+    onto_axes = graph.value(axes.directions)
+    back_to_columns = graph.value(axes.directions.T)
+    coordinates = onto_axes @ cells
     for _ in range(FILLING_ROUNDS):
-        filled = missing.where(graph("MatMul", back, coordinates), cells)
-        coordinates = graph("MatMul", onto, filled)
-    return coordinates, missing.apply("Not").as_float().times(axes.leverages[None])
+        filled = is_missing.where(back_to_columns @ coordinates, cells)
+        coordinates = onto_axes @ filled
+    coverage = (~is_missing).as_float().times(axes.leverages[None])
+    return coordinates, coverage

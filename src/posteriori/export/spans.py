@@ -9,37 +9,44 @@ from posteriori.export.graph import Value
 from posteriori.tables.batch import Array
 
 CELLS = 2**17  # In a span's largest tensor, which then stays in the cache.
-_LEAST_ROWS = 16
+_LEAST_SPAN_ROWS = 16
 
 
 class Span:
-    """Some rows of the input, as `cells` (columns, rows), and which of them have no answer."""
+    """Some rows of the input, as `cells` (columns, rows), and which of them have no answer.
+
+    A graph cannot raise an error, so it answers NaN for a row that the library would refuse.
+    """
 
     def __init__(self, cells: Value, width: int) -> None:
-        self.cells, self.graph = cells, cells.graph
-        self.row_cells = width
-        self._alarms: list[Value] = []
+        self.cells = cells
+        self.graph = cells.graph
+        self.row_cells = width  # The cells of one row in the largest tensor so far.
+        self._refusals: list[Value] = []
 
     def reserve(self, cells: int) -> None:
-        """Declare a tensor with this many cells a row."""
+        """Declare a tensor with this many cells a row, so that spans are made short enough."""
         self.row_cells = max(self.row_cells, cells)
 
     def zeros(self, count: int) -> Value:
-        """(count, rows)."""
-        return (self.cells.take([0]) > np.inf).as_float() + np.zeros((count, 1))
+        """Return (count, rows) zeros."""
+        # The number of rows is not known yet. No cell, not even NaN, is greater than infinity.
+        zero_by_row = (self.cells.take([0]) > np.inf).as_float()
+        return zero_by_row + np.zeros((count, 1))
 
     def refuse(self, wrong: Value) -> None:
-        """Give no answer for a row with any of these (any, rows) conditions."""
-        self._alarms.append(wrong.as_float().sum())
+        """Give no answer for a row in which any of these (any, rows) conditions holds."""
+        self._refusals.append(wrong.as_float().sum())
 
     def require_finite(self, values: Value) -> None:
-        """Give no answer for a row where any of these (any, rows) is NaN or infinite."""
-        self.refuse((values * 0.0).sum().apply("IsNaN"))
+        """Give no answer for a row in which any of these (any, rows) is NaN or infinite."""
+        self.refuse((values * 0.0).sum().is_nan())  # Infinity times 0 is NaN.
 
     def refused(self) -> Value:
-        """(1, rows), since the last call: each output has its own refusals."""
-        alarms, self._alarms = self._alarms, []
-        return self.graph("Sum", self.zeros(1), *alarms) > 0.0
+        """Return the (1, rows) mask of refusals since the last call, as each output has its own."""
+        refusals = self._refusals
+        self._refusals = []
+        return self.graph("Sum", self.zeros(1), *refusals) > 0.0
 
 
 class Rows(NamedTuple):
@@ -53,24 +60,28 @@ class Rows(NamedTuple):
 
 
 def by_spans(table: Value, width: int, work: Callable[[Span], Value], n_results: int) -> Value:
-    """From (rows, width) to (rows, n_results), by `work`, which gives (n_results, rows)."""
-    graph, most_rows = table.graph, table.graph.fresh()
+    """Return (rows, n_results) for a (rows, width) table. `work` gives (n_results, rows)."""
+    graph = table.graph
+    most_rows = graph.fresh()  # It is defined below, once `work` has reserved its tensors.
     n_rows = table.apply("Shape").take(0)
     n_spans = _divide_up(n_rows, most_rows)
-    size = _divide_up(n_rows, n_spans.apply("Max", 1))
+    span_rows = _divide_up(n_rows, n_spans.at_least(1))
 
     def each_span(turn: Value) -> list[Value]:
         # A loop's results must all have one shape, so the last span is filled up with the last row.
-        positions = graph("Range", 0, size, 1).apply("Add", turn * size)
-        cells = table.take(positions.apply("Min", n_rows.apply("Sub", 1)))
-        span = Span(cells.apply("Transpose"), max(width, n_results))
-        results = work(span).apply("Transpose")
-        graph.define(most_rows, np.array(max(CELLS // span.row_cells, _LEAST_ROWS)))
+        positions = graph("Range", 0, span_rows, 1).apply("Add", turn * span_rows)
+        last_row = n_rows.apply("Sub", 1)
+        cells = table.take(positions.at_most(last_row))
+        span = Span(cells.T, max(width, n_results))
+        results = work(span).T
+        graph.define(most_rows, np.array(max(CELLS // span.row_cells, _LEAST_SPAN_ROWS)))
         return [results]
 
-    (stacked,) = graph.loop(each_span, turns=n_spans)
-    return stacked.apply("Reshape", [-1, n_results]).part(0, n_rows.apply("Unsqueeze", [0]))
+    (by_span,) = graph.loop(each_span, turns=n_spans)
+    with_filling = by_span.apply("Reshape", [-1, n_results])
+    return with_filling.part(0, n_rows.unsqueeze(0))
 
 
 def _divide_up(total: Value, divisor: Value | int) -> Value:
+    """Return a quotient of integers, rounded up."""
     return total.apply("Add", divisor).apply("Sub", 1) / divisor
