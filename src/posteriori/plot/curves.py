@@ -77,8 +77,10 @@ def precision_recall(result: Any, X: Any = None, y: Any = None, *, ax: Axes | No
     precision = found.precision
     lines = {}
     for k, curve in _curves(found):
-        steps = np.r_[0, curve.recall.repeat(2)[:-1]], curve.precision.repeat(2)
-        lines[k] = _draw(ax, found, k, steps, (recall[k], precision[k]))
+        # Each precision holds from the previous recall to its own, which takes two points.
+        across = np.append(0, curve.recall.repeat(2)[:-1])
+        up = curve.precision.repeat(2)
+        lines[k] = _draw(ax, found, k, (across, up), decided=(recall[k], precision[k]))
     if len(found.classes) == 2:
         share = found.design.mean(found.truth == found.case)
         ax.axhline(share, color=style.FAINT, linewidth=0.8, linestyle="--", zorder=1)
@@ -88,6 +90,7 @@ def precision_recall(result: Any, X: Any = None, y: Any = None, *, ax: Axes | No
 
 
 def _square(ax: Axes | None, x: str, y: str) -> Axes:
+    """Return axes that both run from 0% to 100%."""
     ax = style.prepare(ax, x, y, (4.8, 4.5))
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     style.as_percent(ax.xaxis, ax.yaxis)
@@ -98,8 +101,12 @@ def _curves(found: Evaluation) -> Iterator[tuple[int, Roc]]:
     """Yield each class's position and curve; of very many, those with the least area."""
     if np.isnan(found.auc):
         raise ValueError("A curve needs rows of at least 2 classes, and not millions by thousands.")
-    weakest = np.sort(np.argsort(found.by_class["auc"], kind="stable")[:_MOST_CURVES])
-    for k in [found.case] if len(found.classes) == 2 else weakest.tolist():
+    if len(found.classes) == 2:
+        shown = [found.case]
+    else:
+        weakest_first = np.argsort(found.by_class["auc"], kind="stable")
+        shown = sorted(weakest_first[:_MOST_CURVES].tolist())
+    for k in shown:
         if curve := found.roc(k):
             yield k, curve
 

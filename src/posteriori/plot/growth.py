@@ -18,6 +18,7 @@ from posteriori.files.atomic import replacing
 from posteriori.model.blocks.base import counted
 from posteriori.plot import style
 from posteriori.plot.scene import Scene
+from posteriori.tables.batch import Array
 
 _FRAMES = 30
 _PAUSE = 6  # Repeats of the last frame, before the film starts again.
@@ -57,34 +58,53 @@ def learning_curve(
         curve = curves.learning_curve(task, **options)
     elif options:
         raise ValueError(f"This curve is already worked out, so {', '.join(options)} cannot apply.")
+
     measure = "error on" if curve.cost is None else "mean cost of"
     ax = style.prepare(ax, "training rows", f"{measure} the other rows", (6, 4.2))
-    sizes = curve.sizes
-    few = len(curve.classes) <= style.MOST_IN_LEGEND
-
-    def draw(errors: Any, band: bool, **look: Any) -> Any:
-        if band and len(errors) > 1:
-            low, high = np.quantile(errors, [0.1, 0.9], axis=0)
-            ax.fill_between(sizes, low, high, color=look["color"], alpha=0.12, linewidth=0)
-        return ax.plot(sizes, errors.mean(axis=0), **look)[0]
-
     overall = curve.error if curve.cost is None else curve.cost
-    handles = [draw(overall, True, color=style.INK, linewidth=2.2, zorder=3)]
+    _draw_band(ax, curve.sizes, overall, style.INK)
+    (line,) = ax.plot(curve.sizes, overall.mean(axis=0), color=style.INK, linewidth=2.2, zorder=3)
     if curve.cost is None:
-        for k, errors in enumerate(curve.class_error.transpose(2, 0, 1)):
-            own = {"color": style.colour(k), "marker": style.marker(k), "markersize": 3.5}
-            look = own if few else {"color": style.FAINT, "alpha": 0.3}
-            handles.append(draw(errors, len(curve.classes) <= _MOST_BANDED, linewidth=1, **look))
-        labels = ["all", *(curve.classes if few else ["each class"])]
-        style.legend(ax, handles[: len(labels)], labels, loc="upper right")
+        lines, labels = _draw_class_errors(ax, curve)
+        style.legend(ax, [line, *lines], ["all", *labels], loc="upper right")
         style.as_percent(ax.yaxis)
-    ax.set_xscale("log")
+    _put_sizes_on_log_scale(ax, curve.sizes)
     ax.set_ylim(bottom=min(overall.min(), 0))
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if sizes[-1] < 100 * sizes[0] else (1, 3)))
+    return ax
+
+
+def _draw_band(ax: Axes, sizes: Array, errors: Array, colour: str) -> None:
+    """Shade the middle 80% of the (repeats, sizes) errors, if there are several repeats."""
+    if len(errors) > 1:
+        low, high = np.quantile(errors, [0.1, 0.9], axis=0)
+        ax.fill_between(sizes, low, high, color=colour, alpha=0.12, linewidth=0)
+
+
+def _draw_class_errors(ax: Axes, curve: curves.LearningCurve) -> tuple[list[Any], list[Any]]:
+    """Draw each class's curve, and return the lines and labels for a legend."""
+    n_classes = len(curve.classes)
+    are_named = n_classes <= style.MOST_IN_LEGEND
+    lines = []
+    for k in range(n_classes):
+        errors = curve.class_error[:, :, k]
+        if n_classes <= _MOST_BANDED:
+            _draw_band(ax, curve.sizes, errors, style.colour(k))
+        look: dict[str, Any] = {"color": style.FAINT, "alpha": 0.3}
+        if are_named:
+            look = {"color": style.colour(k), "marker": style.marker(k), "markersize": 3.5}
+        lines += ax.plot(curve.sizes, errors.mean(axis=0), linewidth=1, **look)
+    if are_named:
+        return lines, list(curve.classes)
+    return lines[:1], ["each class"]
+
+
+def _put_sizes_on_log_scale(ax: Axes, sizes: Array) -> None:
+    ax.set_xscale("log")
+    is_under_two_decades = sizes[-1] < 100 * sizes[0]
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_under_two_decades else (1, 3)))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.tick_params(which="minor", length=0)
-    return ax
 
 
 def animate(
@@ -130,7 +150,8 @@ def animate(
     >>> film = animate(GaussianNB(), *datasets.two_classes(), "fit.gif", sizes=[9, 30, 300])
     """
     task = checked(model).as_task(X, y)
-    sizes = curves.quotas(task, None, _FRAMES).sum(axis=1) if sizes is None else sizes
+    if sizes is None:
+        sizes = curves.quotas(task, None, _FRAMES).sum(axis=1)
     whole = task.fit()
     pair = column_pair(whole, columns)
     backdrop = Scene.on(column_plane(whole, pair), task.batch)
@@ -138,6 +159,7 @@ def animate(
     curve = curves.learning_curve(task, sizes, 1, shuffle, random_state)
     order = by_class(task.truth, np.random.default_rng(random_state) if shuffle else None)
     stages = list(curves.growing(task, order, curve.trained))
+
     axes = style.new_axes((9, 3.9), 1, 2) if ax is None else np.ravel(ax)
     if len(axes) != 2:
         raise ValueError("ax must be a pair of Axes: one for the densities, one for the curve.")
@@ -150,8 +172,8 @@ def animate(
         scene = Scene.on(column_plane(fitted, pair), task.batch.take(rows), backdrop.extent)
         left.clear()
         scene.frame(left).set_title(counted(len(rows), "row"), loc="left", size=10)
-        style.scatter(left, backdrop.spots, backdrop.groups, strength=0.12)
-        replace(scene, n_rows=0).draw_rows(left)
+        style.scatter(left, backdrop.spots, backdrop.labels, strength=0.12)
+        replace(scene, n_rows=0).draw_rows(left)  # Without a note on the rows that are hidden.
         scene.draw_outlines(left)
         backdrop.name_classes(left)
         cursor.set_xdata([len(rows)] * 2)
@@ -161,11 +183,17 @@ def animate(
     if ax is None:  # Lay out once, or the panels would twitch from frame to frame.
         left.figure.draw_without_rendering()
         left.figure.set_layout_engine(None)
-    frames = [*range(len(stages)), *[len(stages) - 1] * _PAUSE]
+    last = len(stages) - 1
+    frames = [*range(len(stages)), *[last] * _PAUSE]
     film = FuncAnimation(left.figure, show, frames, interval=1000 / _FPS)
     if path is not None:
-        # Pillow tells the format by the name's ending, which a temporary file lacks.
-        with replacing(path) as temporary, TemporaryDirectory() as folder:
-            film.save(Path(folder, "film.gif"), PillowWriter(fps=_FPS), dpi=80)
-            temporary.write_bytes(Path(folder, "film.gif").read_bytes())
+        _save_gif(film, path)
     return film
+
+
+def _save_gif(film: FuncAnimation, path: str | os.PathLike[str]) -> None:
+    # Pillow tells the format by the name's ending, which the file from `replacing` lacks.
+    with replacing(path) as temporary, TemporaryDirectory() as folder:
+        gif = Path(folder, "film.gif")
+        film.save(gif, PillowWriter(fps=_FPS), dpi=80)
+        temporary.write_bytes(gif.read_bytes())

@@ -22,16 +22,23 @@ def model_of(estimator: Any) -> Model:
 
 
 def batch_of(estimator: Any, X: Any, y: Any = None) -> Batch | None:
-    return X if X is None or isinstance(X, Batch) else estimator.as_batch(X, y)
+    """Return the rows as the estimator reads them, or None if none were given."""
+    if X is None or isinstance(X, Batch):
+        return X
+    batch: Batch = estimator.as_batch(X, y)
+    return batch
 
 
 def rows_of(estimator: Any, X: Any, y: Any) -> Batch:
-    if (batch := batch_of(estimator, X, y)) is None:
+    """Return the rows as `batch_of` does, for a figure that cannot do without them."""
+    batch = batch_of(estimator, X, y)
+    if batch is None:
         raise ValueError("Give rows with the model, or give a result of evaluate or explain.")
     return batch
 
 
 def evaluation_of(result: Any, X: Any, y: Any) -> Evaluation:
+    """Return an evaluation as it is, or score a fitted classifier on X and y."""
     if isinstance(result, Evaluation):
         return result
     return score(model_of(result), rows_of(result, X, y))
@@ -44,7 +51,8 @@ def thinned(batch: Batch, most: int) -> Batch:
     chance = most / len(batch)
     if batch.labels is not None:
         sizes = np.bincount(batch.labels.codes).clip(1)
-        fewest = min(_VISIBLE_ROWS, most / len(sizes))
-        chance = np.maximum(chance, fewest / sizes)[batch.labels.codes]
+        fewest_drawn = min(_VISIBLE_ROWS, most / len(sizes))
+        chance_by_class = np.maximum(chance, fewest_drawn / sizes)
+        chance = chance_by_class[batch.labels.codes]
     is_kept = np.random.default_rng(_SEED).random(len(batch)) < chance
     return batch.take(np.flatnonzero(is_kept))

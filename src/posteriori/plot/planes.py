@@ -108,20 +108,18 @@ def regions(
     across, up, grid = scene.grid(400)
     chances = prediction.posteriors(scene.model, grid)
     chosen = prediction.decide(scene.model, chances)
-    typical = np.ones(len(grid), bool)
+    is_typical = np.ones(len(grid), bool)
     if min_typicality:
-        typical = prediction.typicality(scene.model, grid) >= min_typicality
-    guess = 1 / max(int(np.count_nonzero(scene.model.priors)), 2)
-    sureness = ((chances[np.arange(len(chosen)), chosen] - guess) / (1 - guess)).clip(0)
-    depth = np.where(typical, _PALEST + (_DEEPEST - _PALEST) * sureness, 0)
-    colours = np.array([to_rgb(style.colour(k)) for k in range(len(scene.model.classes))])
-    tints = 1 - depth[:, None] * (1 - colours[chosen])
+        is_typical = prediction.typicality(scene.model, grid) >= min_typicality
+    tints = _tints(chances, chosen, int(np.count_nonzero(scene.model.priors)))
+    tints[~is_typical] = 1.0  # White.
     scene.paint(ax, tints.reshape(*across.shape, 3))
     scene.draw_rows(ax)
     if len(scene.shown) <= style.MOST_IN_LEGEND:
         scene.name_classes(ax)
     else:
-        _mark_regions(scene, ax, across, up, np.where(typical, chosen, -1).reshape(across.shape))
+        winners = np.where(is_typical, chosen, -1).reshape(across.shape)
+        _mark_regions(scene, ax, across, up, winners)
     return ax
 
 
@@ -167,38 +165,63 @@ def posteriors(
     """
     scene = Scene.of(model, X, y, columns, extent)
     labels = scene.model.classes
-    wanted = np.arange(len(labels))
-    if classes is not None:
-        wanted = locate(labels, np.array(classes, object, ndmin=1))
-    if not 0 < len(wanted) <= _MOST_PANELS or (wanted < 0).any():
-        raise ValueError(f"Give classes=, with 1 to {_MOST_PANELS} of {listing(labels, 12)}.")
+    wanted = _wanted_classes(labels, classes)
     axes = _panels(len(wanted)) if ax is None else np.ravel(ax)
     if len(axes) < len(wanted):
         raise ValueError(f"ax must hold one Axes for each of the {len(wanted)} classes.")
-    roomy = len(wanted) <= _MOST_LARGE_PANELS
-    across, up, grid = scene.grid(240 if roomy else 120)
+    axes = axes[: len(wanted)]
+
+    are_large = len(wanted) <= _MOST_LARGE_PANELS
+    across, up, grid = scene.grid(240 if are_large else 120)
     chances = prediction.posteriors(scene.model, grid)
-    for k, panel in zip(wanted.tolist(), axes, strict=False):
+    for k, panel in zip(wanted.tolist(), axes, strict=True):
         chance = chances[:, k].reshape(across.shape)
-        image = scene.paint(
-            scene.frame(panel), chance, cmap=style.shades("#4ba3d6"), vmin=0, vmax=1
-        )
+        scene.frame(panel)
+        image = scene.paint(panel, chance, cmap=style.shades("#4ba3d6"), vmin=0, vmax=1)
         if chance.min() < 0.5 < chance.max():
             panel.contour(across, up, chance, [0.5], colors=style.colour(0), linewidths=0.9)
-        own = scene.spots[scene.groups == k]
-        size = float(np.clip(40 / max(len(own), 1) ** 0.5, 1.5, 4.5)) * (1 if roomy else 0.4)
-        panel.plot(*own.T, style.marker(k), ms=size, color=style.INK, mew=0, alpha=0.7)
+        _draw_own_rows(scene, panel, k, scale=1 if are_large else 0.4)
         panel.set_title(f"P({plain(labels[k], 20)})", loc="left", size=10, **style.LITERAL)
         if ax is None:
             panel.label_outer()
-    used = axes[: len(wanted)]
-    bar = used[0].figure.colorbar(
-        image, ax=used, shrink=0.7, aspect=25, pad=0.02, ticks=[0, 0.5, 1]
-    )
+    _add_colour_bar(axes, image)
+    return axes
+
+
+def _tints(chances: Array, chosen: Array, n_possible: int) -> Array:
+    """Return (cells, 3) RGB: each chosen class's colour, mixed with less white the surer it is."""
+    guess = 1 / max(n_possible, 2)
+    chance_of_chosen = chances[np.arange(len(chosen)), chosen]
+    sureness = ((chance_of_chosen - guess) / (1 - guess)).clip(0)
+    depth = _PALEST + (_DEEPEST - _PALEST) * sureness
+    colours = np.array([to_rgb(style.colour(k)) for k in range(chances.shape[1])])
+    return 1 - depth[:, None] * (1 - colours[chosen])
+
+
+def _wanted_classes(labels: Array, given: Any) -> Array:
+    """Return the positions of the classes that get a panel: those given, or else all."""
+    if given is None:
+        wanted = np.arange(len(labels))
+    else:
+        wanted = locate(labels, np.array(given, object, ndmin=1))
+    if not 0 < len(wanted) <= _MOST_PANELS or (wanted < 0).any():
+        raise ValueError(f"Give classes=, with 1 to {_MOST_PANELS} of {listing(labels, 12)}.")
+    return wanted
+
+
+def _draw_own_rows(scene: Scene, ax: Axes, k: int, scale: float) -> None:
+    """Draw the rows of class k, with smaller marks the more there are."""
+    x, y = scene.spots[scene.labels == k].T
+    size = float(np.clip(40 / max(len(x), 1) ** 0.5, 1.5, 4.5)) * scale
+    ax.plot(x, y, style.marker(k), markersize=size, color=style.INK, markeredgewidth=0, alpha=0.7)
+
+
+def _add_colour_bar(axes: Array, image: Any) -> None:
+    figure = axes[0].figure
+    bar = figure.colorbar(image, ax=axes, shrink=0.7, aspect=25, pad=0.02, ticks=[0, 0.5, 1])
     bar.ax.tick_params(color=style.RULE, labelcolor=style.FAINT, labelsize=9)
     bar.outline.set_visible(False)
     style.as_percent(bar.ax.yaxis)
-    return used
 
 
 def _mark_regions(scene: Scene, ax: Axes, across: Array, up: Array, chosen: Array) -> None:
@@ -208,8 +231,11 @@ def _mark_regions(scene: Scene, ax: Axes, across: Array, up: Array, chosen: Arra
     found = np.intersect1d(scene.shown, chosen)
     homes = []
     for k in found:
-        ax.contour(across, up, (chosen == k) * 1.0, [0.5], colors="white", linewidths=0.8, zorder=1)
-        innermost = distance_transform_edt(np.pad(chosen == k, 1))[1:-1, 1:-1].argmax()
+        region = (chosen == k).astype(np.float64)
+        ax.contour(across, up, region, [0.5], colors="white", linewidths=0.8, zorder=1)
+        # The padding makes the edge of the view a border too.
+        to_border = distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
+        innermost = to_border.argmax()
         homes.append((across.flat[innermost], up.flat[innermost]))
     if homes:
         scene.name_places(ax, found, np.array(homes))

@@ -20,7 +20,7 @@ from posteriori.model.rule import DecisionRule
 from posteriori.plot import style
 from posteriori.plot.inputs import batch_of, model_of, thinned
 from posteriori.plot.planes import densities
-from posteriori.plot.scene import FLATTERED, Scene, apart
+from posteriori.plot.scene import FLATTERED, Scene, moved_apart
 from posteriori.specifications import Quadratic
 from posteriori.tables.batch import Array, Batch, Labels
 from posteriori.tables.levels import class_indices
@@ -60,7 +60,8 @@ def projection(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> 
     """
     fitted = model_of(model)
     batch = batch_of(model, X, y)
-    names = axis_names(fisher_of(fitted)[0])
+    fisher, _ = fisher_of(fitted)
+    names = axis_names(fisher)
     if not names or (batch is None and len(names) == 1):
         raise ValueError("A projection needs rows, and at least 2 classes whose means differ.")
     if batch is not None and is_wide(fitted) and _seems_fitted_on(fitted, batch):
@@ -82,16 +83,18 @@ def _seems_fitted_on(model: Model, batch: Batch) -> bool:
 
 def _folds(model: Model, batch: Batch) -> Iterable[Fold]:
     """Return the model refitted on folds of the rows. Its decisions stand in for absent labels."""
-    truth = (
-        class_indices(batch, model.classes) if batch.labels else prediction.decisions(model, batch)
-    )
+    if batch.labels is None:
+        truth = prediction.decisions(model, batch)
+    else:
+        truth = class_indices(batch, model.classes)
     rows = replace(batch, labels=Labels(truth, model.classes))
     return folds_of(Task(model.specification, model.schema, DecisionRule(), rows))
 
 
 def _along_one_direction(model: Model, batch: Batch, name: str, ax: Axes | None) -> Axes:
     """Draw histograms of the rows along the model's only discriminant direction."""
-    batch = thinned(batch, min(_MOST_IN_HISTOGRAM, _MOST_CELLS // batch.numeric.shape[1] + 1))
+    width = batch.numeric.shape[1]
+    batch = thinned(batch, min(_MOST_IN_HISTOGRAM, _MOST_CELLS // width + 1))
     fisher, scaled = fisher_of(model)
     modelled = fisher.gaussians.columns
     cells = scaled(batch)
@@ -139,15 +142,7 @@ def biplot(
     >>> import posteriori
     >>> ax = biplot(posteriori.canonical(*posteriori.datasets.three_classes()))
     """
-    found = result
-    if not isinstance(result, Canonical):
-        schema = model_of(result).schema
-        batch = batch_of(result, X, y)
-        if batch is None or batch.labels is None:
-            raise ValueError("Give X and y with the model, or give a result of canonical.")
-        found = canonical(schema, batch)
-    elif X is not None or y is not None:
-        raise ValueError("A result of canonical holds its rows, so X and y cannot apply.")
+    found = _canonical_of(result, X, y)
     if not isinstance(most, int | np.integer) or most < 1:
         raise ValueError(f"most must be a positive integer, not {most!r}.")
     remarks = []
@@ -157,16 +152,35 @@ def biplot(
     else:
         scores = found.scores
         truth = found.task.truth
-    names = [f"function {i} ({share:.1%})" for i, share in enumerate(found.shares[:2], 1)]
-    names = names if len(names) > 1 else ["discriminant function"]
+    shares = enumerate(found.shares[:2], 1)
+    names = [f"function {number} ({share:.1%})" for number, share in shares]
+    if len(names) < 2:
+        names = ["discriminant function"]
     ax = _scores(scores, truth, found.classes, names, ax, around_zero=True)
+
     loadings = found.structure[:, :2]
     longest = np.argsort(-np.linalg.norm(loadings, axis=1), kind="stable")[:most]
-    draw = _arrows if len(names) > 1 else _arrows_below
-    draw(ax, loadings[longest], [plain(found.columns[j], 20) for j in longest])
+    columns = [plain(found.columns[j], 20) for j in longest]
+    if len(names) > 1:
+        _arrows(ax, loadings[longest], columns)
+    else:
+        _arrows_below(ax, loadings[longest], columns)
     if most < len(loadings):
         remarks.append(f"The {most} largest of {len(loadings):,} loadings")
     return style.remark(ax, "\n".join(remarks))
+
+
+def _canonical_of(result: Any, X: Any, y: Any) -> Canonical:
+    """Return a canonical analysis as it is, or make one of X and y as a classifier reads them."""
+    if isinstance(result, Canonical):
+        if X is not None or y is not None:
+            raise ValueError("A result of canonical holds its rows, so X and y cannot apply.")
+        return result
+    schema = model_of(result).schema
+    batch = batch_of(result, X, y)
+    if batch is None or batch.labels is None:
+        raise ValueError("Give X and y with the model, or give a result of canonical.")
+    return canonical(schema, batch)
 
 
 def _scores(
@@ -182,13 +196,15 @@ def _scores(
         raise ValueError("There are too few rows to place any by a model of the others.")
     if len(names) == 1:
         return _histograms(scores[:, 0], truth, classes, names[0], ax)
+    # The outlines are those of a Gaussian for each class, fitted to the scores themselves.
     batch = replace(points(scores[:, :2].copy()), labels=Labels(truth, classes))
     schema = Schema(tuple(names), (Kind.NUMERIC,) * 2)
     model = Task(Quadratic(), schema, DecisionRule(), batch).fit()
     scene = Scene.on(Plane(model, lambda rows: rows.numeric[:]), batch)
     if around_zero:  # One scale for both axes, so that distances and angles are true.
-        reach = np.abs(scene.extent).reshape(2, 2).max(axis=1)
-        across, up = np.maximum(reach, reach[::-1] * [1, 0.7])
+        reach_across, reach_up = np.abs(scene.extent).reshape(2, 2).max(axis=1)
+        across = max(reach_across, reach_up)
+        up = max(reach_up, 0.7 * reach_across)  # So that the figure is never very flat.
         scene = replace(scene, given_extent=(-across, across, -up, up))
     ax = scene.draw(ax)
     ax.set_aspect("equal" if around_zero else "auto")
@@ -196,6 +212,7 @@ def _scores(
 
 
 def _histograms(along: Array, truth: Array, classes: Array, name: str, ax: Axes | None) -> Axes:
+    """Draw a histogram of each class's values, in bins that they all share."""
     low, high = np.quantile(along, [0.001, 0.999], method="nearest")
     n_bins = int(np.clip(len(along) ** 0.5, 10, 60))
     edges = np.histogram_bin_edges(along, n_bins, (low, high))
@@ -216,22 +233,28 @@ def _histograms(along: Array, truth: Array, classes: Array, name: str, ax: Axes 
 
 def _arrows(ax: Axes, loadings: Array, names: list[str]) -> None:
     """Draw an arrow from the origin for each column, with its name beside the tip."""
-    reach = np.array([ax.get_xlim()[1], ax.get_ylim()[1]])
+    reach = np.array([ax.get_xlim()[1], ax.get_ylim()[1]])  # The axes are centred on 0.
     stretch = 0.75 / (np.abs(loadings) / reach).max()
     tips = loadings * stretch
-    sizes = np.array([[0.016 * len(name) + 0.02, 0.055] for name in names])
-    # Each name starts just beyond its tip, in shares of the axes.
-    heading = tips / np.abs(tips / sizes).max(axis=1, keepdims=True).clip(1e-12)
-    places = apart((tips / reach + heading).clip(sizes - 1, 1 - sizes) / 2, sizes) * 2 * reach
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.8}
-    for tip, place, name in zip(tips, places, names, strict=True):
+    for tip, place, name in zip(tips, _name_places(tips, names, reach), names, strict=True):
         _arrow(ax, (0, 0), tip)
-        ax.plot(*np.c_[tip, place], color=style.FAINT, linewidth=0.5, linestyle=":", zorder=4)
-        ax.text(
-            place[0], place[1], name, ha="center", va="center", bbox=box, zorder=6, **_NAME_LOOK
-        )
-    for scale in (_loading_scale(ax, "top", stretch), _loading_scale(ax, "right", stretch)):
-        scale.spines[:].set_color(style.RULE)
+        across, up = np.column_stack([tip, place])
+        ax.plot(across, up, color=style.FAINT, linewidth=0.5, linestyle=":", zorder=4)
+        x, y = place
+        ax.text(x, y, name, ha="center", va="center", bbox=box, zorder=6, **_NAME_LOOK)
+    _add_loading_scale(ax, "top", stretch)
+    _add_loading_scale(ax, "right", stretch)
+
+
+def _name_places(tips: Array, names: list[str], reach: Array) -> Array:
+    """Return (names, 2) centres just beyond the arrows' tips, inside the axes and apart."""
+    sizes = np.array([[0.016 * len(name) + 0.02, 0.055] for name in names])  # Shares of the axes.
+    # From a tip, a name goes on along its arrow until its box is clear of the tip. Here the axes
+    # run from -1 to 1, so `sizes` are the distances from a box's centre to its edges.
+    onward = tips / np.abs(tips / sizes).max(axis=1, keepdims=True).clip(1e-12)
+    homes = (tips / reach + onward).clip(sizes - 1, 1 - sizes)
+    return moved_apart(homes / 2, sizes) * 2 * reach
 
 
 def _arrows_below(ax: Axes, loadings: Array, names: list[str]) -> None:
@@ -241,13 +264,16 @@ def _arrows_below(ax: Axes, loadings: Array, names: list[str]) -> None:
     stretch = 0.9 * reach / np.abs(loadings).max()
     step = top / 9
     for line, (loading, name) in enumerate(zip(loadings[:, 0], names, strict=True), 1):
-        _arrow(ax, (0, -line * step), (loading * stretch, -line * step))
-        side, gap = ("right", -5) if loading > 0 else ("left", 5)
+        height = -line * step
+        _arrow(ax, (0, height), (loading * stretch, height))
+        # The name is at the arrow's tail, on the side away from its tip.
+        side = "right" if loading > 0 else "left"
+        gap = -5 if loading > 0 else 5
         look: dict[str, Any] = {"textcoords": "offset points", "ha": side, "va": "center"}
-        ax.annotate(name, (0, -line * step), (gap, 0), **look, **_NAME_LOOK)
+        ax.annotate(name, (0, height), (gap, 0), **look, **_NAME_LOOK)
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
     ax.set(xlim=(-reach, reach), ylim=(-(len(names) + 0.7) * step, top))
-    _loading_scale(ax, "top", stretch).spines[:].set_color(style.RULE)
+    _add_loading_scale(ax, "top", stretch)
 
 
 def _arrow(ax: Axes, tail: Any, tip: Any) -> None:
@@ -255,12 +281,12 @@ def _arrow(ax: Axes, tail: Any, tip: Any) -> None:
     ax.annotate("", tuple(tip), tuple(tail), arrowprops=look, zorder=7)
 
 
-def _loading_scale(ax: Axes, side: Any, stretch: float) -> Any:
-    """Add and return a second axis, on which the arrows' lengths read as loadings."""
+def _add_loading_scale(ax: Axes, side: Any, stretch: float) -> None:
+    """Add a second axis, on which the arrows' lengths read as loadings."""
     add = ax.secondary_xaxis if side == "top" else ax.secondary_yaxis
     scale = add(side, (lambda at: np.divide(at, stretch), lambda at: np.multiply(at, stretch)))
     scale.set_ticks(np.linspace(-1, 1, 5 if stretch < 2 * ax.get_xlim()[1] else 21))
     scale.tick_params(color=style.RULE, labelcolor=style.FAINT, labelsize=8)
     set_label = scale.set_xlabel if side == "top" else scale.set_ylabel
     set_label("loading", color=style.FAINT, size=8.5)
-    return scale
+    scale.spines[:].set_color(style.RULE)

@@ -21,22 +21,27 @@ MOST_POINTS = 4000  # More would hide each other.
 MOST_OUTLINED = 60  # Classes, likewise.
 _MOST_CELLS = 2**22  # Of a grid times its classes.
 _DRAWS = 2000  # Of each class. They place the line around 90% of it to within about a point.
+# The view holds each class but for this share on each side. That is the bulk.
+_TAIL_SHARE = 0.015
+_MOST_WIDTHS_AWAY = 1.5  # It also holds the rows within so many widths of the bulk from its middle.
+_MARGIN_SHARE = 0.07  # Of what it holds, added on each side.
 FLATTERED = "With so many columns, the rows fitted on lie further apart than new ones"
 
 
 @dataclass(frozen=True)
 class Scene:
-    """`groups` are the classes of the (rows, 2) `spots`, or -1 where the model knows none."""
+    """A model of two columns, and some rows to draw over it."""
 
     model: Model
-    spots: Array
-    groups: Array
-    n_rows: int
+    spots: Array  # (rows, 2)
+    labels: Array  # The position of each spot's class, or -1 where the model knows none.
+    n_rows: int  # Before they were thinned to the spots.
     given_extent: Any = None
     remark: str = ""
 
     @staticmethod
     def of(estimator: Any, X: Any, y: Any, columns: Any, extent: Any = None) -> "Scene":
+        """Return the scene that a public function's arguments ask for."""
         model = model_of(estimator)
         scene = Scene.on(plane_of(model, columns), batch_of(estimator, X, y), extent)
         is_fisher = isinstance(columns, str) and is_wide(model)
@@ -44,13 +49,14 @@ class Scene:
 
     @staticmethod
     def on(plane: Plane, batch: Batch | None, extent: Any = None) -> "Scene":
+        """Return the scene of some rows, without those that have no place on the plane."""
         if batch is None:
             return Scene(plane.model, np.empty((0, 2)), np.empty(0, np.int64), 0, extent)
         shown = thinned(batch, MOST_POINTS)
         spots = plane.locate(shown)
-        groups = class_indices(shown, plane.model.classes)
-        whole = np.isfinite(spots).all(axis=1)
-        return Scene(plane.model, spots[whole], groups[whole], len(batch), extent)
+        labels = class_indices(shown, plane.model.classes)
+        is_placed = np.isfinite(spots).all(axis=1)
+        return Scene(plane.model, spots[is_placed], labels[is_placed], len(batch), extent)
 
     @cached_property
     def shown(self) -> Array:
@@ -61,28 +67,26 @@ class Scene:
     @cached_property
     def draws(self) -> Array:
         """(shown classes, draws, 2): random points of each class."""
-        groups = self.shown.repeat(_DRAWS)
+        labels = self.shown.repeat(_DRAWS)
         random = np.random.default_rng(0)
-        columns = density_of(self.model).sample(self.model.schema, groups, random)
+        columns = density_of(self.model).sample(self.model.schema, labels, random)
         return np.transpose(list(columns.values())).reshape(-1, _DRAWS, 2)
 
     @cached_property
     def extent(self) -> tuple[float, float, float, float]:
-        """The bulk of every class, and all rows but wild ones."""
+        """(left, right, bottom, top) of the view: every class's bulk, and all but wild rows."""
         if self.given_extent is not None:
-            edges = np.ravel(self.given_extent).astype(np.float64)
-            if len(edges) != 4 or not np.isfinite(edges).all() or (edges[::2] >= edges[1::2]).any():
-                raise ValueError(
-                    f"extent must be (left, right, bottom, top), not {edges.tolist()}."
-                )
-            return tuple(edges.tolist())
-        bulk = np.quantile(self.draws, [0.015, 0.985], axis=1).reshape(-1, 2)
-        near = np.abs(self.spots - np.median(bulk, axis=0)) <= 1.5 * np.ptp(bulk, axis=0)
-        inside = np.vstack([bulk, self.spots[near.all(axis=1)]])
-        low = inside.min(axis=0)
-        high = inside.max(axis=0)
-        margin = np.where(high > low, 0.07 * (high - low), 1.0)
-        return tuple(np.transpose([low - margin, high + margin]).ravel().tolist())
+            return _checked_extent(self.given_extent)
+        bulk = np.quantile(self.draws, [_TAIL_SHARE, 1 - _TAIL_SHARE], axis=1).reshape(-1, 2)
+        offsets = np.abs(self.spots - np.median(bulk, axis=0))
+        is_near = (offsets <= _MOST_WIDTHS_AWAY * np.ptp(bulk, axis=0)).all(axis=1)
+        in_view = np.vstack([bulk, self.spots[is_near]])
+        low = in_view.min(axis=0)
+        high = in_view.max(axis=0)
+        margin = np.where(high > low, _MARGIN_SHARE * (high - low), 1.0)
+        left, bottom = (low - margin).tolist()
+        right, top = (high + margin).tolist()
+        return left, right, bottom, top
 
     def grid(self, side: int) -> tuple[Array, Array, Batch]:
         """Return the (side, side) coordinates of an image's cells, and those cells as rows."""
@@ -93,6 +97,7 @@ class Scene:
         return x, y, points(np.c_[x.ravel(), y.ravel()])
 
     def frame(self, ax: Axes | None) -> Axes:
+        """Return the given axes or new ones, set to the view and labelled with its columns."""
         x, y = self.model.schema.names
         ax = style.prepare(ax, x, y)
         ax.set(xlim=self.extent[:2], ylim=self.extent[2:])
@@ -108,17 +113,18 @@ class Scene:
         return ax
 
     def paint(self, ax: Axes, image: Array, **options: Any) -> Any:
+        """Fill the view with an image whose cells are those of `grid`."""
         look: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "bilinear"}
         return ax.imshow(image, extent=self.extent, **look | options)
 
     def draw_rows(self, ax: Axes) -> None:
         style.remark(ax, self.remark)
         crowded = len(self.shown) > style.MOST_IN_LEGEND
-        style.scatter(ax, self.spots, self.groups, strength=0.6 if crowded else 1.0)
+        style.scatter(ax, self.spots, self.labels, strength=0.6 if crowded else 1.0)
         shares = self._as_shares(self.spots)
-        count = ((shares >= 0) & (shares <= 1)).all(axis=1).sum()
-        if count < self.n_rows:
-            style.footnote(ax, f"{count:,} of {self.n_rows:,} rows shown")
+        n_in_view = ((shares >= 0) & (shares <= 1)).all(axis=1).sum()
+        if n_in_view < self.n_rows:
+            style.footnote(ax, f"{n_in_view:,} of {self.n_rows:,} rows shown")
 
     def draw_outlines(self, ax: Axes) -> None:
         """Draw lines of equal density around half of each class, and nine tenths of a few."""
@@ -171,7 +177,9 @@ class Scene:
         """Write each class's name as near as there is room to its place in (classes, 2) `homes`."""
         names = [plain(label, 14) for label in self.model.classes[classes]]
         sizes = np.array([[0.016 * len(name) + 0.022, 0.05] for name in names])
-        places = self._corner + apart(self._as_shares(homes), sizes) * self._size
+        places = (
+            self._lower_left + moved_apart(self._as_shares(homes), sizes) * self._width_and_height
+        )
         look: dict[str, Any] = {"ha": "center", "va": "center", "size": 8, "weight": "bold"}
         look |= style.LITERAL
         for k, name, (x, y) in zip(classes, names, places, strict=True):
@@ -179,24 +187,27 @@ class Scene:
             ax.text(x, y, name, color=style.INK, bbox=box, clip_on=True, zorder=5, **look)
 
     @property
-    def _corner(self) -> Array:
-        """The lower left one of the view."""
+    def _lower_left(self) -> Array:
         return np.array(self.extent[::2])
 
     @property
-    def _size(self) -> Array:
-        return np.array(self.extent[1::2]) - self._corner
+    def _width_and_height(self) -> Array:
+        return np.array(self.extent[1::2]) - self._lower_left
 
     def _as_shares(self, spots: Array) -> Array:
         """Return (rows, 2) coordinates as shares of the view's width and height."""
-        return (spots - self._corner) / self._size
+        return (spots - self._lower_left) / self._width_and_height
 
     @property
     def _emptiest_corner(self) -> str:
-        """Matplotlib's own choice of place would overlook contours and regions."""
+        """The place for a legend. Matplotlib's own choice would overlook contours and regions."""
         places = self._as_shares(np.vstack([self.spots, *self.draws[:, :200]]))
         corners = {"upper right": (1, 1), "upper left": (0, 1), "lower left": (0, 0)}
-        return min(corners, key=lambda at: (np.abs(places - corners[at]) < 0.3).all(axis=1).sum())
+
+        def n_covered(corner: str) -> int:
+            return int((np.abs(places - corners[corner]) < 0.3).all(axis=1).sum())
+
+        return min(corners, key=n_covered)
 
     @property
     def _density(self) -> Model:
@@ -204,13 +215,27 @@ class Scene:
         return alone(self.model, density_of(self.model).unweighted)
 
 
-def apart(homes: Array, sizes: Array) -> Array:
-    """Nudge boxes of (boxes, 2) centres and sizes until they no longer cover each other."""
+def _checked_extent(given: Any) -> tuple[float, float, float, float]:
+    edges = np.ravel(given).astype(np.float64).tolist()
+    if len(edges) == 4 and np.isfinite(edges).all():
+        left, right, bottom, top = edges
+        if left < right and bottom < top:
+            return left, right, bottom, top
+    raise ValueError(f"extent must be (left, right, bottom, top), not {edges}.")
+
+
+def moved_apart(homes: Array, sizes: Array) -> Array:
+    """Return centres near `homes` at which boxes of these sizes no longer cover each other.
+
+    All three are (boxes, 2). Two boxes that overlap push each other along the axis on which they
+    overlap less, a little in each round.
+    """
     places = homes + 1e-6 * np.arange(len(homes))[:, None]  # So that equal homes can part.
-    room = (sizes + sizes[:, None]) / 2
+    least_distances = (sizes + sizes[:, None]) / 2
     for _ in range(100):
-        gaps = places[:, None] - places
-        overlaps = (room - np.abs(gaps)).clip(0)
-        shortest = overlaps == overlaps.min(axis=2, keepdims=True)
-        places = places + 0.3 * (np.sign(gaps) * overlaps * shortest).sum(axis=1)
+        offsets = places[:, None] - places
+        overlaps = (least_distances - np.abs(offsets)).clip(0)
+        is_lesser = overlaps == overlaps.min(axis=2, keepdims=True)
+        pushes = np.where(is_lesser, np.sign(offsets) * overlaps, 0.0)
+        places = places + 0.3 * pushes.sum(axis=1)
     return places

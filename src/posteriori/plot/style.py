@@ -15,6 +15,7 @@ from posteriori.tables.batch import Array
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255")
 # Eight and eleven share no factor, so the first 88 classes all look different.
 _MARKERS = "os^DvPX<>p*"
+_LEAST_MARK_SIZE = 2.4  # In points.
 INK = "#22262b"  # For text.
 FAINT = "#6a737d"  # For lesser text, and for guides.
 RULE = "#c9ced4"  # For axes.
@@ -32,6 +33,7 @@ def marker(k: int) -> str:
 
 
 def shades(of: str) -> LinearSegmentedColormap:
+    """Return a colour map from white to this colour."""
     return LinearSegmentedColormap.from_list("shades", ["white", of])
 
 
@@ -62,6 +64,7 @@ def as_percent(*axes: Any) -> None:
 
 
 def footnote(ax: Axes, text: str) -> None:
+    """Write the text in the lower right corner of the axes."""
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 1.5}
     look: dict[str, Any] = {"ha": "right", "va": "bottom", "size": 8, "color": FAINT, "bbox": box}
     ax.text(0.985, 0.015, text, transform=ax.transAxes, **look)
@@ -87,19 +90,21 @@ def class_legend(ax: Axes, classes: Array, shown: Array, corner: str) -> None:
     legend(ax, handles, classes[shown], handlelength=1.0, loc=corner)
 
 
-def scatter(ax: Axes, points: Array, groups: Array, strength: float = 1.0) -> None:
-    """Draw rows by class. Larger classes lie under smaller ones. Group -1 is grey."""
+def scatter(ax: Axes, points: Array, labels: Array, strength: float = 1.0) -> None:
+    """Draw (rows, 2) points by class. Larger classes lie under smaller ones. Class -1 is grey."""
     count = max(len(points), 1)
     # The more rows there are, the smaller and fainter their marks.
-    size = float(np.clip(62 / count**0.45, 2.4, 5.5))
+    size = float(np.clip(62 / count**0.45, _LEAST_MARK_SIZE, 5.5))
     alpha = float(np.clip(20 / count**0.45, 0.5, 0.9))
     if len(points) > 1:  # Rows that huddle in a wide view get smaller marks.
-        share = np.ptp(points[:, 0]) / np.ptp(ax.get_xlim())
-        size = max(size * min(1.6 * share, 1), 2.4)
-    found, sizes = np.unique(groups, return_counts=True)
-    for k in found[np.argsort(-sizes, kind="stable")]:
+        share_of_view = np.ptp(points[:, 0]) / np.ptp(ax.get_xlim())
+        size = max(size * min(1.6 * share_of_view, 1), _LEAST_MARK_SIZE)
+    classes, sizes = np.unique(labels, return_counts=True)
+    for k in classes[np.argsort(-sizes, kind="stable")]:
+        x, y = points[labels == k].T
         ax.plot(
-            *points[groups == k].T,
+            x,
+            y,
             linestyle="",
             marker="o" if k < 0 else marker(k),
             color=FAINT if k < 0 else colour(k),

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from posteriori import __version__
 from posteriori.analysis.canonical import TITLES
@@ -35,35 +35,23 @@ class Record(NamedTuple):
 
 
 def quoted_columns(study: Study) -> list[str]:
-    """The columns that the page shows of each row that it quotes."""
+    """Return the columns that the page shows of each row that it quotes."""
     return [study.task.schema.names[j] for j in study.telling[:_MOST_CELLS]]
 
 
 def render(study: Study, source: str, notices: Sequence[str], records: Sequence[Record]) -> str:
-    """`notices` come from reading `source`, and `records` are the rows `study.quoted_rows`."""
+    """Return the page as HTML.
+
+    `notices` come from reading the file `source`, and `records` are the rows `study.quoted_rows`.
+    """
     task = study.task
-    shown = np.sort(np.argsort(-study.totals, kind="stable")[:_MOST_CLASSES])
-    pages = Environment(
-        loader=PackageLoader("posteriori.report", "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters.update(
-        percent=percent,
-        plain=plain,
-        amount=amount,
-        fixed=fixed,
-        count=count,
-        counted=counted,
-        colour=colour,
-        chance=_chance,
-        p_value=p_value,
-        quoted=verdict.quoted,
-        commas="{:,.0f}".format,
-    )
-    return pages.get_template("report.html").render(
+    largest_first = np.argsort(-study.totals, kind="stable")
+    shown = np.sort(largest_first[:_MOST_CLASSES])
+    profiles = [
+        (task.schema.names[j], traits(task, j, shown)) for j in study.telling[:_MOST_TRAITS]
+    ]
+    best_family, _ = verdict.best_of(study.evaluation)
+    return _template().render(
         version=__version__,
         source=source,
         study=study,
@@ -72,16 +60,14 @@ def render(study: Study, source: str, notices: Sequence[str], records: Sequence[
         headline=verdict.headline(study),
         cautions=verdict.cautions(study),
         findings=verdict.findings(study),
-        best=study.evaluation.comparison[verdict.best_of(study.evaluation)[0]],
+        best=study.evaluation.comparison[best_family],
         measures=measure_cells(study.evaluation),
         titles=TITLES,
         figures=figures(study),
         most_in_legend=MOST_IN_LEGEND,
         crowded=is_crowded(study),
         shown=shown.tolist(),
-        profiles=[
-            (task.schema.names[j], traits(task, j, shown)) for j in study.telling[:_MOST_TRAITS]
-        ],
+        profiles=profiles,
         ranked=study.ranking[:_MOST_RANKED],
         problems=problems(study) + [("Reading", notice) for notice in notices],
         suspects=study.suspects.tolist(),
@@ -94,5 +80,31 @@ def render(study: Study, source: str, notices: Sequence[str], records: Sequence[
     )
 
 
+def _template() -> Template:
+    """Return the page's template, with the filters that word its values."""
+    environment = Environment(
+        loader=PackageLoader("posteriori.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        percent=percent,
+        plain=plain,
+        amount=amount,
+        fixed=fixed,
+        count=count,
+        counted=counted,
+        colour=colour,
+        chance=_chance,
+        p_value=p_value,
+        quoted=verdict.quoted,
+        commas="{:,.0f}".format,
+    )
+    return environment.get_template("report.html")
+
+
 def _chance(logarithm: float) -> str:
+    """Return a log probability as a percentage. One that underflows is still shown as above 0."""
     return percent(max(np.exp(logarithm), np.finfo(float).tiny))

@@ -1,6 +1,7 @@
 """What may be wrong with the data."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from posteriori.training.tuning.copies import comparable_cells
 _SMALL_CLASS = 10  # Rows. With fewer, the interval of a class's recall is about 30 points or more.
 _LOPSIDED = 10  # At this ratio of two classes' sizes, accuracy says little of the smaller.
 _ROWS_A_LEVEL = 5  # With fewer, as in an identifier, a level has one class by chance.
-_WILD = 10  # Times the width of a column's middle 90%, beyond its ends.
+_WILD_WIDTHS = 10  # An extreme value is so many widths of its column's middle 90% beyond that.
 _MOST_NAMED = 5
 
 Problem = tuple[str, str]  # A title and sentences.
@@ -28,8 +29,6 @@ def problems(study: Study) -> list[Problem]:
     """Return the problems, the gravest first."""
     task = study.task
     numbers = as_rows(task.batch.numeric[:])
-    reasons = study.whole.schema.reasons.items()
-    left_out = [f"{quoted(name)} ({why})" for name, why in reasons if why not in (GROUPS, WEIGHTS)]
     return [
         *_giveaways(task, numbers),
         *_repeats(study.whole),
@@ -38,36 +37,51 @@ def problems(study: Study) -> list[Problem]:
         *_gaps(task, numbers),
         *_constants(task, numbers),
         *(("Fitting", warning) for warning in study.model.warnings()),
-        *([("Columns left out", f"{_some(left_out)}.")] if left_out else []),
+        *_columns_left_out(study.whole),
     ]
 
 
 def _some(parts: list[str]) -> str:
-    hidden = len(parts) - _MOST_NAMED
-    return ", ".join(parts[:_MOST_NAMED]) + (f" and {hidden:,} more" if hidden > 0 else "")
+    """Return the first few parts with commas between, and the number of the others."""
+    text = ", ".join(parts[:_MOST_NAMED])
+    if len(parts) > _MOST_NAMED:
+        text += f" and {len(parts) - _MOST_NAMED:,} more"
+    return text
 
 
 def _giveaways(task: Task, numbers: Array) -> Iterator[Problem]:
     """Yield a problem if there are columns in which no two classes overlap."""
     if np.median(task.sizes) < _SMALL_CLASS:
         return
-    ordered = numbers[by_class(task.truth, None)]
-    class_starts = task.sizes.cumsum() - task.sizes
-    lows = np.sort(np.fmin.reduceat(ordered, class_starts), axis=0)
-    highs = np.sort(np.fmax.reduceat(ordered, class_starts), axis=0)
-    is_disjoint = (lows[1:] > highs[:-1]).all(axis=0)
-    found = np.array(task.schema.names_of(Kind.NUMERIC), object)[is_disjoint].tolist()
-    categorical = task.schema.names_of(Kind.CATEGORICAL)
-    for name, codes in zip(categorical, task.batch.categorical.codes.T, strict=True):
-        n_classes = _classes_by_code(codes + 1, task)  # A gap is a level too.
-        if n_classes.max() == 1 and np.count_nonzero(n_classes) <= len(codes) / _ROWS_A_LEVEL:
-            found.append(name)
+    found = _numeric_giveaways(task, numbers) + _categorical_giveaways(task)
     if found:
         yield (
             "Possible leak",
             f"The class can be read off {named(found)} alone, without error. If that is only known "
             "once the class is, the figures here are too good: leave it out with --ignore.",
         )
+
+
+def _numeric_giveaways(task: Task, numbers: Array) -> list[str]:
+    """Return the columns in which each class's range begins after the one before it has ended."""
+    in_class_order = numbers[by_class(task.truth, None)]
+    class_starts = task.sizes.cumsum() - task.sizes
+    lows = np.sort(np.fmin.reduceat(in_class_order, class_starts), axis=0)
+    highs = np.sort(np.fmax.reduceat(in_class_order, class_starts), axis=0)
+    is_disjoint: Array = (lows[1:] > highs[:-1]).all(axis=0)
+    return list(compress(task.schema.names_of(Kind.NUMERIC), is_disjoint))
+
+
+def _categorical_giveaways(task: Task) -> list[str]:
+    """Return the columns in which each level has one class, and the levels are few."""
+    found = []
+    names = task.schema.names_of(Kind.CATEGORICAL)
+    for name, codes in zip(names, task.batch.categorical.codes.T, strict=True):
+        n_classes = _classes_by_code(codes + 1, task)  # A gap is a level too.
+        n_levels = np.count_nonzero(n_classes)
+        if n_classes.max() == 1 and n_levels <= len(codes) / _ROWS_A_LEVEL:
+            found.append(name)
+    return found
 
 
 def _classes_by_code(codes: Array, task: Task) -> Array:
@@ -77,6 +91,7 @@ def _classes_by_code(codes: Array, task: Task) -> Array:
 
 
 def _repeats(task: Task) -> Iterator[Problem]:
+    """Yield a problem if some rows are equal in every column."""
     hashes = [hash(row.tobytes()) for row in comparable_cells(task.batch)]
     distinct, codes = np.unique(hashes, return_inverse=True)
     n_repeats = len(codes) - len(distinct)
@@ -101,9 +116,10 @@ def _wild_values(task: Task, numbers: Array) -> Iterator[Problem]:
             continue
         low, high = np.quantile(values, [0.05, 0.95], method="nearest")
         beyond = np.maximum(low - values, values - high)
-        if beyond.max() > _WILD * (high - low) > 0:
+        if high > low and beyond.max() > _WILD_WIDTHS * (high - low):
             usual = f"mostly {number(low)} to {number(high)}"
-            found.append(f"{quoted(name)} ({usual}, but reaches {number(values[beyond.argmax()])})")
+            farthest = number(values[beyond.argmax()])
+            found.append(f"{quoted(name)} ({usual}, but reaches {farthest})")
     if found:
         yield "Extreme values", f"{_some(found)}. Check for slips, and for codes that mean missing."
 
@@ -111,13 +127,14 @@ def _wild_values(task: Task, numbers: Array) -> Iterator[Problem]:
 def _small_classes(study: Study) -> Iterator[Problem]:
     classes = study.task.classes
     totals = study.totals
-    few = (totals if study.is_sampled else study.task.sizes) < _SMALL_CLASS
+    sizes = totals if study.is_sampled else study.task.sizes
+    is_small = sizes < _SMALL_CLASS
     ratio = totals.max() / totals.min()
-    if few.any():
+    if is_small.any():
         yield (
             "Small classes",
-            f"There are under {_SMALL_CLASS} rows of {named(classes[few])}: too few to learn or to "
-            "judge well. Check for misspelt labels.",
+            f"There are under {_SMALL_CLASS} rows of {named(classes[is_small])}: too few to learn "
+            "or to judge well. Check for misspelt labels.",
         )
     elif ratio >= _LOPSIDED and study.task.rule.costs is None:
         yield (
@@ -130,7 +147,9 @@ def _small_classes(study: Study) -> Iterator[Problem]:
 
 def _gaps(task: Task, numbers: Array) -> Iterator[Problem]:
     names = task.schema.names_of(Kind.NUMERIC) + task.schema.names_of(Kind.CATEGORICAL)
-    counts = np.r_[np.isnan(numbers).sum(axis=0), (task.batch.categorical.codes < 0).sum(axis=0)]
+    numeric_gaps = np.isnan(numbers).sum(axis=0)
+    categorical_gaps = (task.batch.categorical.codes < 0).sum(axis=0)
+    counts = np.concatenate([numeric_gaps, categorical_gaps])
     if counts.any():
         worst = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         shares = [f"{quoted(names[j])} ({percent(counts[j] / len(numbers))})" for j in worst]
@@ -145,6 +164,16 @@ def _constants(task: Task, numbers: Array) -> Iterator[Problem]:
     names = task.schema.names_of(Kind.NUMERIC) + task.schema.names_of(Kind.CATEGORICAL)
     codes = task.batch.categorical.codes
     cells = np.column_stack([numbers, np.where(codes < 0, np.nan, codes)])
-    flat = ~(np.fmin.reduce(cells) < np.fmax.reduce(cells))
-    if flat.any():
-        yield "Constant columns", f"Nothing varies in {named(np.array(names, object)[flat])}."
+    varies = np.fmin.reduce(cells) < np.fmax.reduce(cells)  # An empty column does not.
+    if not varies.all():
+        yield "Constant columns", f"Nothing varies in {named(compress(names, ~varies))}."
+
+
+def _columns_left_out(task: Task) -> Iterator[Problem]:
+    left_out = [
+        f"{quoted(name)} ({reason})"
+        for name, reason in task.schema.reasons.items()
+        if reason not in (GROUPS, WEIGHTS)
+    ]
+    if left_out:
+        yield "Columns left out", f"{_some(left_out)}."

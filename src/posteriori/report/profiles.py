@@ -51,13 +51,14 @@ def _ranges(column: Array, members: list[Array]) -> list[Trait]:
     decimals = max(2 - int(np.floor(np.log10(span))), 0)  # Three digits of the span.
     for k, quantiles in ranges.items():
         start, mark, end = ((quantiles - least) / span).tolist()
-        rounded = quantiles.round(decimals) + 0  # + 0 unsigns a -0.
+        rounded = quantiles.round(decimals) + 0  # Adding 0 turns -0 into 0.
         low, middle, high = (number(each, digits=12) for each in rounded)
         found[k] = Trait(middle, f"{low} to {high}", start, end, mark)
     return found
 
 
 def _commonest(codes: Array, levels: Array) -> Trait:
+    """Return a class's commonest level, with its share of the cells that are not missing."""
     counts = np.bincount(codes[codes >= 0])
     if not len(counts):
         return Trait()
@@ -67,12 +68,14 @@ def _commonest(codes: Array, levels: Array) -> Trait:
 
 def _telling_words(counts: Array, words: Array, own: Array) -> Trait:
     """Return the words with the largest terms in this class's divergence from the others."""
-    own_counts = (own * 1.0) @ counts
+    own_counts = own.astype(np.float64) @ counts
     own_shares = _smoothed_shares(own_counts)
-    other_shares = _smoothed_shares((~own * 1.0) @ counts)
-    terms = np.where(own_counts > 1, own_shares * np.log(own_shares / other_shares), 0)
+    other_shares = _smoothed_shares((~own).astype(np.float64) @ counts)
+    terms = own_shares * np.log(own_shares / other_shares)  # Of Kullback and Leibler's sum.
+    terms[own_counts <= 1] = 0  # A word that the class used once is not typical of it.
     best = np.argsort(-terms, kind="stable")[:_MOST_WORDS]
-    return Trait(words=tuple(plain(word, 20) for word in words[best[terms[best] > 0]]))
+    best = best[terms[best] > 0]
+    return Trait(words=tuple(plain(word, 20) for word in words[best]))
 
 
 def _smoothed_shares(counts: Array) -> Array:

@@ -25,30 +25,33 @@ from posteriori.tables.source import Stream
 
 NEGLIGIBLE_LOSS = 0.002  # A smaller gap in log loss does not matter even when it is real.
 _MOST_KEPT_FOLDS = 10  # More models than this are not held in memory together.
-_DOUBT = np.log(0.1)  # A label is doubted at odds of ten to one against it.
+_LOG_DOUBT = np.log(0.1)  # A label is doubted at about ten to one against it.
 _MOST_SUSPECTS = 15  # As many as a reader will look up.
 # Comparing the classes' Gaussians takes the square of the classes times the cube of the columns.
 _MOST_PAIRED_CLASSES = 60
 _MOST_PAIRED_COLUMNS = 200
 # These bound the work, so that a page takes seconds rather than minutes.
 _CURVE_STEPS = 8
-_CURVE_REPEATS = 8
+_MOST_CURVE_REPEATS = 8
 _CURVE_EFFORT = 2**21
-_COLUMN_EFFORT = 2**24
-_AFFIRMATIVE = ("1", "1.0", "true", "yes", "y", "positive", "pos")
+_IMPORTANCE_EFFORT = 2**24
+_LEAST_CURVE_ROWS = 10  # For each class, on average.
+_AFFIRMATIVE = ("1", "1.0", "true", "yes", "y", "positive", "pos")  # Labels that mean yes.
 
 
 @dataclass(frozen=True)
 class Study:
-    """`n_rows` and the (classes,) `totals` describe the whole table, of which `whole` may hold a
-    sample. With `stepwise`, every fold chooses its own columns."""
+    """A labelled table, with all that the page says of it.
 
-    whole: Task
+    A *prediction* here is a position among the held-out predictions of `evaluation`.
+    """
+
+    whole: Task  # With all the columns, but perhaps only a sample of the rows.
     splits: Splits
-    n_rows: int
-    totals: Array
-    stepwise: Stepwise | None = None
-    positive: str | None = None
+    n_rows: int  # Of the whole table.
+    totals: Array  # (classes,): each class's total weight in the whole table.
+    stepwise: Stepwise | None = None  # If it is given, every fold chooses its own columns.
+    positive: str | None = None  # Of two classes, the one that the user wants to detect.
 
     @property
     def is_sampled(self) -> bool:
@@ -56,15 +59,16 @@ class Study:
 
     @cached_property
     def selection(self) -> Selection | None:
-        """As made on all the rows."""
+        """The stepwise choice of columns, as it is made on all the rows."""
         if not self.stepwise:
             return None
         return self.stepwise.select(Stream.of(self.whole.batch), self.whole.schema)
 
     @cached_property
     def task(self) -> Task:
-        """With only the columns of the model on the page. It is not for validation."""
-        if not (chosen := self.selection):
+        """The task with only the chosen columns. Validating it would flatter that choice."""
+        chosen = self.selection
+        if not chosen:
             return self.whole
         return replace(self.whole, schema=chosen.narrowed(), batch=chosen.narrow(self.whole.batch))
 
@@ -74,7 +78,10 @@ class Study:
 
     @cached_property
     def folds(self) -> list[Fold]:
-        """For judging columns and placing rows: those of `splits`, unless they are too many."""
+        """Fitted models with their held-out rows, for judging columns and placing rows.
+
+        They are those of `splits`, unless those are too many to hold.
+        """
         splits = self.splits if self._keeps_folds else split(self.whole)
         return [self._validated.fold(*pair) for pair in splits]
 
@@ -95,20 +102,22 @@ class Study:
         Folds share their training rows, so noise passes accuracy's own interval too often.
         """
         found = self.evaluation
-        if found.accuracy - self.guessing > 2 * (found.accuracy - found.accuracy_interval[0]):
+        low, _ = found.accuracy_interval
+        if found.accuracy - self.guessing > 2 * (found.accuracy - low):
             return True
-        gains = -np.log(self.totals / self.totals.sum())[found.truth] - found.losses
+        losses_of_guessing = -np.log(self.totals / self.totals.sum())[found.truth]
+        gains = losses_of_guessing - found.losses
         return found.design.mean(gains) > max(found.design.margin(gains), NEGLIGIBLE_LOSS)
 
     @cached_property
     def importance(self) -> Importance:
-        """Of the columns of `task`, on held-out rows, where memorising scores nothing."""
+        """The importance of the columns of `task`. On held-out rows, memorising scores nothing."""
         used = self.task.schema.names
         # A fold may hold only classes that the others lack.
         if not any(model.priors[labels_of(rows).codes].any() for model, rows in self.folds):
             zeros = np.zeros(len(used))
             return Importance(used, zeros, np.c_[zeros, zeros], zeros)
-        found = importance(self.folds, self.whole.schema.names, _COLUMN_EFFORT)
+        found = importance(self.folds, self.whole.schema.names, _IMPORTANCE_EFFORT)
         kept = np.isin(found.columns, used)
         return Importance(used, found.values[kept], found.interval[kept], found.evidence[kept])
 
@@ -120,14 +129,14 @@ class Study:
 
     @cached_property
     def needed(self) -> list[int]:
-        """Those that the others clearly do not make up for."""
+        """Positions of the columns that the others clearly do not make up for."""
         values = self.importance.values
         lows = self.importance.interval[:, 0]
         return [j for j in self.ranking if lows[j] > 0 and values[j] > NEGLIGIBLE_LOSS]
 
     @cached_property
     def telling(self) -> list[int]:
-        """The columns in use, by their evidence, which others that repeat it cannot hide."""
+        """Positions of the columns in use, by their own evidence, even if others repeat it."""
         return sorted(self.ranking, key=lambda j: -self.importance.evidence[j])
 
     @cached_property
@@ -137,20 +146,27 @@ class Study:
 
     @cached_property
     def doubted(self) -> Array:
-        """Predictions whose label got under 10%, and whose cells were also ten times as likely in
-        the favourite class. Rarity alone gives the first but not the second. The worst first."""
+        """The predictions whose label may be wrong, the worst first.
+
+        The label got under 10%, and the cells were also ten times as likely in the favourite class.
+        A rare class alone can give the first, but not the second.
+        """
         if not self.is_informed:
             return np.empty(0, np.int64)
         found = self.evaluation
-        log_priors = self.model.log_priors
-        rows = np.flatnonzero((found.log_truth < _DOUBT) & (found.log_truth > -np.inf))
+        rows = np.flatnonzero((found.log_truth < _LOG_DOUBT) & (found.log_truth > -np.inf))
+        # These are of the label against the favourite. Without the priors, odds are a ratio of
+        # likelihoods.
         log_odds = found.log_truth[rows] - np.log(found.confidence[rows])
+        log_priors = self.model.log_priors
         log_ratios = log_odds - log_priors[found.truth[rows]] + log_priors[found.favourite[rows]]
         support = np.maximum(log_ratios, found.log_truth[rows])
-        return rows[np.argsort(support, kind="stable")[: np.count_nonzero(support < _DOUBT)]]
+        order = np.argsort(support, kind="stable")
+        return rows[order[support[order] < _LOG_DOUBT]]
 
     @property
     def suspects(self) -> Array:
+        """Those of `doubted` that the page lists."""
         return self.doubted[:_MOST_SUSPECTS]
 
     @cached_property
@@ -161,10 +177,9 @@ class Study:
             return np.empty(0, np.int64)
         own = found.class_typicality[np.arange(len(found.truth)), found.truth]
         # A class's only row, or group, was judged by a model that lacked the class.
-        n_units = np.array(
-            [found.design.count(found.truth == k) for k in range(len(found.classes))]
-        )
-        rows = np.flatnonzero((own < ATYPICAL) & (n_units[found.truth] > 1))
+        n_units = [found.design.count(found.truth == k) for k in range(len(found.classes))]
+        was_judged = np.array(n_units)[found.truth] > 1
+        rows = np.flatnonzero((own < ATYPICAL) & was_judged)
         return rows[np.argsort(own[rows], kind="stable")]
 
     @property
@@ -193,13 +208,13 @@ class Study:
     @cached_property
     def curve(self) -> curve.LearningCurve | None:
         task = self._validated
-        if len(task.batch) < 10 * len(task.classes):
+        if len(task.batch) < _LEAST_CURVE_ROWS * len(task.classes):
             return None
         sizes = curve.quotas(task, None, _CURVE_STEPS).sum(axis=1)
         # Tuning takes longer with rows and with the square of the columns, so those cost repeats.
         width = len(self.ranking)
         effort = sizes[-1] * (width + 100) + width**2
-        repeats = np.clip(_CURVE_EFFORT // effort, 1, _CURVE_REPEATS)
+        repeats = np.clip(_CURVE_EFFORT // effort, 1, _MOST_CURVE_REPEATS)
         with suppress(ValueError):  # A few large groups may leave none to test on.
             return curve.learning_curve(task, sizes, int(repeats))
         return None
@@ -210,12 +225,14 @@ class Study:
 
     @cached_property
     def box_m(self) -> separation.BoxM | None:
-        with suppress(ValueError):  # Without an inverse for every class there is no test.
-            return separation.box_m(self.task) if self._has_few_gaussians else None
+        if self._has_few_gaussians:
+            with suppress(ValueError):  # Without an inverse for every class there is no test.
+                return separation.box_m(self.task)
         return None
 
     @property
     def _validated(self) -> Task:
+        """The task to validate, in which any choice of columns is made again in each fold."""
         return replace(self.whole, prepare=self.stepwise)
 
     @property

@@ -14,6 +14,7 @@ from posteriori.tables.batch import Array
 from posteriori.tables.kinds import SUBJECT
 from posteriori.tables.schema import Kind
 
+# The value of --model for each family.
 _OPTIONS = {"full": "qda", "shared": "lda", "naive": "naive", "tuned": "auto"}
 _NEGLIGIBLE_GAP = 0.03  # Between confidence and accuracy.
 
@@ -56,7 +57,8 @@ def headline(study: Study) -> str:
 def cautions(study: Study) -> list[str]:
     """Return what a reader must know before trusting any figure."""
     found = []
-    subjects = [name for name, why in study.whole.schema.reasons.items() if why == SUBJECT[1]]
+    reasons = study.whole.schema.reasons
+    subjects = [name for name, reason in reasons.items() if reason == SUBJECT.reason]
     if subjects and study.whole.batch.groups is None:
         found.append(
             f"{quoted(subjects[0])} looks like a subject's identifier, so it is not used as a "
@@ -115,7 +117,7 @@ def best_of(evaluation: Evaluation) -> tuple[str, str]:
     negligible = NEGLIGIBLE_LOSS if evaluation.costs is None else 0
 
     def is_as_good(family: str) -> bool:
-        """By the one-standard-error rule. A margin is about two."""
+        """Return whether it is within one standard error of the best, which is half a margin."""
         gaps = losses[family] - losses[best]
         return design.mean(gaps) <= max(negligible, design.margin(gaps) / 2)
 
@@ -124,6 +126,7 @@ def best_of(evaluation: Evaluation) -> tuple[str, str]:
 
 
 def _probabilities(found: Evaluation) -> str:
+    """Return whether the first choice is right as often as its probability says."""
     is_right = found.favourite == found.truth
     stated = float(np.average(found.confidence, weights=found.weights))
     observed = float(np.average(is_right, weights=found.weights))
@@ -140,8 +143,10 @@ def _probabilities(found: Evaluation) -> str:
 
 
 def _classes(study: Study) -> str:
+    """Return how well the classes are found, and the commonest mistake."""
     found = study.evaluation
-    if not (mistakes := found.mistakes(1)):
+    mistakes = found.mistakes(1)
+    if not mistakes:
         return "No held-out row was misclassified."
     if len(found.classes) == 2:
         case = quoted(found.classes[found.case])
@@ -161,6 +166,7 @@ def _classes(study: Study) -> str:
 
 
 def _columns(study: Study) -> str:
+    """Return which columns the model needs."""
     names = study.task.schema.names
     text = ""
     if study.selection:
@@ -174,16 +180,21 @@ def _columns(study: Study) -> str:
         return text + f"No single one is clearly needed. The most evidence comes from {strongest}."
     first, *others = (names[j] for j in study.needed)
     text += f"The model would miss {quoted(first)} most."
-    return text + (f" It also needs {named(others, 3)}." if others else "")
+    if others:
+        text += f" It also needs {named(others, 3)}."
+    return text
 
 
 def _choice(evaluation: Evaluation) -> str:
+    """Return which family of model is best, and whether a smaller one would do."""
     best, smallest = best_of(evaluation)
     rivals = evaluation.comparison
     own = next(family for family, each in rivals.items() if each is evaluation)
     measure = "log loss" if evaluation.costs is None else "cost"
     text = f"This page uses the {own} model"
-    if _losses(rivals[best]) @ evaluation.weights == _losses(evaluation) @ evaluation.weights:
+    own_loss = _losses(evaluation) @ evaluation.weights
+    best_loss = _losses(rivals[best]) @ evaluation.weights
+    if own_loss == best_loss:
         text += f", which has the lowest {measure}."
     else:
         text += f". The {best} one (--model {_OPTIONS[best]}) has the lowest {measure}."
