@@ -8,6 +8,8 @@ from posteriori.tables.batch import Array
 
 __all__ = ["make_gaussians", "three_classes", "two_classes"]
 
+_ROUNDING = 1e-8  # An eigenvalue of a correlation matrix may come out this far below 0.
+
 
 def make_gaussians(
     means: Any, covariances: Any, sizes: Any, *, labels: Any = None, random_state: Any = 0
@@ -38,28 +40,23 @@ def make_gaussians(
     >>> X.shape, y
     ((5, 2), array([0, 0, 0, 1, 1]))
     """
-    means, covariances = np.asarray(means, np.float64), np.asarray(covariances, np.float64)
-    if means.ndim != 2 or not means.size:
-        raise ValueError(f"means must have shape (classes, columns), not {means.shape}.")
+    means = np.asarray(means, np.float64)
+    covariances = np.asarray(covariances, np.float64)
+    _check_gaussians(means, covariances)
     n_classes, width = means.shape
-    if covariances.shape not in ((width, width), (n_classes, width, width)):
-        raise ValueError(
-            f"covariances must have shape {(n_classes, width, width)}, or {(width, width)} for "
-            f"one that all classes share, not {covariances.shape}."
-        )
-    if not (np.isfinite(means).all() and np.isfinite(covariances).all()):
-        raise ValueError("means and covariances must not contain NaN or infinity.")
     counts = np.asarray(sizes)
     if counts.shape not in ((), (n_classes,)) or counts.dtype.kind not in "iu" or counts.min() < 0:
         raise ValueError(f"sizes must be a whole number, or {n_classes} of them, not {sizes!r}.")
     names = np.arange(n_classes) if labels is None else np.asarray(labels)
     if names.shape != (n_classes,):
         raise ValueError(f"labels must name each of the {n_classes} classes, not be {labels!r}.")
-    random, counts = np.random.default_rng(random_state), np.broadcast_to(counts, n_classes)
-    roots = map(_root, np.broadcast_to(covariances, (n_classes, width, width)))
+
+    counts = np.broadcast_to(counts, n_classes)
+    covariances = np.broadcast_to(covariances, (n_classes, width, width))
+    random = np.random.default_rng(random_state)
     parts = [
-        mean + random.standard_normal((count, width)) @ root
-        for mean, root, count in zip(means, roots, counts, strict=True)
+        mean + random.standard_normal((count, width)) @ _root(covariance)
+        for mean, covariance, count in zip(means, covariances, counts, strict=True)
     ]
     return np.vstack(parts), names.repeat(counts)
 
@@ -111,20 +108,40 @@ def two_classes(random_state: Any = 0) -> tuple[Array, Array]:
     X, y = make_gaussians(
         np.zeros((2, 2)), covariances, [2000, 1000], labels=list("AB"), random_state=random_state
     )
-    bent, skewed = X[:2000], X[2000:]
+    bent = X[:2000]
     bent[:, 1] += 0.16 * bent[:, 0] ** 2
+    skewed = X[2000:]
     skewed[:] = 4 * np.expm1(skewed / 4) + [-0.4, 2.7]
     return X, y
 
 
+def _check_gaussians(means: Array, covariances: Array) -> None:
+    """Raise `ValueError` unless both are finite, and have shapes that go together."""
+    if means.ndim != 2 or not means.size:
+        raise ValueError(f"means must have shape (classes, columns), not {means.shape}.")
+    n_classes, width = means.shape
+    if covariances.shape not in ((width, width), (n_classes, width, width)):
+        raise ValueError(
+            f"covariances must have shape {(n_classes, width, width)}, or {(width, width)} for "
+            f"one that all classes share, not {covariances.shape}."
+        )
+    if not (np.isfinite(means).all() and np.isfinite(covariances).all()):
+        raise ValueError("means and covariances must not contain NaN or infinity.")
+
+
 def _root(covariance: Array) -> Array:
-    """R with R'R = covariance. A symmetric root is unique, so draws agree across machines."""
+    """Return a matrix R for which R'R is the covariance.
+
+    It is made from the symmetric root of the correlations. That is unique, unlike eigenvectors, so
+    draws agree across machines.
+    """
     spreads = np.sqrt(np.abs(covariance.diagonal()))
     spreads = np.where(spreads > 0, spreads, 1.0)
-    unit_free = covariance / np.outer(spreads, spreads)
-    variances, axes = np.linalg.eigh(unit_free)
-    if not np.allclose(unit_free, unit_free.T) or variances.min() < -1e-8:
+    correlations = covariance / np.outer(spreads, spreads)
+    variances, axes = np.linalg.eigh(correlations)
+    if not np.allclose(correlations, correlations.T) or variances.min() < -_ROUNDING:
         raise ValueError(
             f"A covariance must be symmetric and positive semi-definite, not {covariance.tolist()}."
         )
-    return (axes * np.sqrt(variances.clip(0))) @ axes.T * spreads
+    symmetric_root = (axes * np.sqrt(variances.clip(0))) @ axes.T
+    return symmetric_root * spreads

@@ -20,9 +20,8 @@ from posteriori.tables.batch import Array
 from posteriori.tables.limits import MAX_LEVELS
 from posteriori.tables.schema import Kind, Schema
 
-_LAPLACE, _LEAST_ALPHA = 1.0, 1e-10
-_BY_CLASS = "None, or a number for each class, 0 or more"
-_CATEGORIES = "None, a positive integer, or one for each column"
+_LAPLACE = 1.0  # The pseudo-count of Laplace's rule of succession.
+_LEAST_ALPHA = 1e-10  # Without `force_alpha`, as in scikit-learn.
 
 
 def _switch(default: bool = False) -> Any:
@@ -40,35 +39,48 @@ def _shrinkage() -> Any:
 
 @dataclass(frozen=True)
 class Tuned(Search):
-    name, tag = "BayesClassifier", "tuned"
+    name = "BayesClassifier"
+    tag = "tuned"
 
 
 @dataclass(frozen=True)
 class _Textbook(Specification):
-    """Columns that are not numeric get naive Bayes."""
+    """A model with one block of the numeric columns. The other columns get naive Bayes."""
 
     def blocks(self, schema: Schema) -> tuple[Block, ...]:
-        alpha, width = self.pseudo_count, len(schema.positions(Kind.NUMERIC))
-        if isinstance(alpha, np.ndarray) and (not width or len(alpha) != width):
-            either = f", or one for each of the {width} columns" if width else ""
+        alpha = self.pseudo_count
+        n_numeric = len(schema.positions(Kind.NUMERIC))
+        n_categorical = len(schema.positions(Kind.CATEGORICAL))
+        n_texts = len(schema.positions(Kind.TEXT))
+        if isinstance(alpha, np.ndarray) and (not n_numeric or len(alpha) != n_numeric):
+            either = f", or one for each of the {n_numeric} columns" if n_numeric else ""
             raise ValueError(f"alpha must be one number{either}; it has {len(alpha)}.")
-        blocks = [self._numeric()] if width else []
-        if levelled := schema.positions(Kind.CATEGORICAL):
-            blocks.append(CategoricalBlock(np.ones(2), np.ones(len(levelled)), alpha))
-        texts = range(len(schema.positions(Kind.TEXT)))
-        return *blocks, *(TextBlock(np.ones(1), position, alpha) for position in texts)
+
+        blocks = []
+        if n_numeric:
+            blocks.append(self._numeric())
+        if n_categorical:
+            factors = np.ones(n_categorical)
+            blocks.append(CategoricalBlock(weights=np.ones(2), factors=factors, alpha=alpha))
+        for position in range(n_texts):
+            blocks.append(TextBlock(weights=np.ones(1), position=position, alpha=alpha))
+        return tuple(blocks)
 
     @property
     def pseudo_count(self) -> Any:
+        """What is added to every count: one number, or one for each numeric column."""
         return _LAPLACE
 
     def _numeric(self) -> Block:
+        """Return the block of the numeric columns, as yet without statistics."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Quadratic(_Textbook):
-    name, tag = "QuadraticDiscriminantAnalysis", "quadratic"
+    name = "QuadraticDiscriminantAnalysis"
+    tag = "quadratic"
+
     shrinkage: float | str | None = _shrinkage()
     pooling: float = _share()
     reg_param: float = _share()
@@ -76,14 +88,19 @@ class Quadratic(_Textbook):
 
     def _numeric(self) -> Block:
         smoothing = Smoothing(
-            cast(Any, self.shrinkage or 0.0), self.pooling, self.unbiased, self.reg_param
+            shrinkage=cast(Any, self.shrinkage or 0.0),
+            pooling=self.pooling,
+            unbiased=self.unbiased,
+            reg_param=self.reg_param,
         )
         return GaussianBlock.blank(smoothing, Structure.FULL)
 
 
 @dataclass(frozen=True)
 class Linear(_Textbook):
-    name, tag = "LinearDiscriminantAnalysis", "linear"
+    name = "LinearDiscriminantAnalysis"
+    tag = "linear"
+
     shrinkage: float | str | None = _shrinkage()
     n_components: int | None = parameter(
         None, "None or a positive integer", None, kind=WHOLE, low=1
@@ -91,13 +108,15 @@ class Linear(_Textbook):
     unbiased: bool = _switch()
 
     def _numeric(self) -> Block:
-        smoothing = Smoothing(cast(Any, self.shrinkage or 0.0), unbiased=self.unbiased)
+        smoothing = Smoothing(shrinkage=cast(Any, self.shrinkage or 0.0), unbiased=self.unbiased)
         return GaussianBlock.blank(smoothing, Structure.SHARED)
 
 
 @dataclass(frozen=True)
 class Naive(_Textbook):
-    name, tag = "GaussianNB", "naive"
+    name = "GaussianNB"
+    tag = "naive"
+
     var_smoothing: float = parameter(0.0, "a finite number, 0 or more", kind=NUMBER)
     unbiased: bool = _switch()
 
@@ -108,10 +127,14 @@ class Naive(_Textbook):
 
 @dataclass(frozen=True)
 class Discrete(_Textbook):
+    """The parameters that scikit-learn's discrete naive Bayes classifiers share."""
+
     alpha: Any = parameter(_LAPLACE, "a finite number, 0 or more", kind=(*NUMBER, np.ndarray))  # noqa: RUF009
     force_alpha: bool = _switch(True)
     fit_prior: bool = _switch(True)
-    class_prior: Any = parameter(None, _BY_CLASS, None, kind=(np.ndarray,))  # noqa: RUF009
+    class_prior: Any = parameter(  # noqa: RUF009
+        None, "None, or a number for each class, 0 or more", None, kind=(np.ndarray,)
+    )
 
     @property
     def pseudo_count(self) -> Any:
@@ -120,20 +143,31 @@ class Discrete(_Textbook):
     def with_classes(self, kept: Array) -> Self:
         if self.class_prior is None:
             return self
-        return replace(self, class_prior=self.class_prior[kept] / self.class_prior[kept].sum())
+        priors = self.class_prior[kept]
+        return replace(self, class_prior=priors / priors.sum())
 
     def completed(self, rule: DecisionRule, n_classes: int) -> DecisionRule:
-        if rule.priors is not None or (self.fit_prior and self.class_prior is None):
+        if rule.priors is not None:
             return rule
-        priors = np.ones(n_classes) if self.class_prior is None else self.class_prior
-        return replace(rule, priors=priors.tolist())
+        if self.class_prior is not None:
+            return replace(rule, priors=self.class_prior.tolist())
+        if not self.fit_prior:
+            return replace(rule, priors=[1.0] * n_classes)
+        return rule
 
 
 @dataclass(frozen=True)
 class Categorical(Discrete):
-    name, tag = "CategoricalNB", "categorical"
+    name = "CategoricalNB"
+    tag = "categorical"
+
     min_categories: Any = parameter(  # noqa: RUF009
-        None, _CATEGORIES, None, kind=(*WHOLE, np.ndarray), low=1, high=MAX_LEVELS
+        None,
+        "None, a positive integer, or one for each column",
+        None,
+        kind=(*WHOLE, np.ndarray),
+        low=1,
+        high=MAX_LEVELS,
     )
 
     def __post_init__(self) -> None:
@@ -142,7 +176,8 @@ class Categorical(Discrete):
         super().__post_init__()
 
     def blocks(self, schema: Schema) -> tuple[Block, ...]:
-        (block,), least = super().blocks(schema), self.min_categories
+        (block,) = super().blocks(schema)
+        least = self.min_categories
         if least is None:
             return (block,)
         width = len(schema.positions(Kind.CATEGORICAL))
@@ -154,7 +189,8 @@ class Categorical(Discrete):
 
 @dataclass(frozen=True)
 class Multinomial(Discrete):
-    name, tag = "MultinomialNB", "multinomial"
+    name = "MultinomialNB"
+    tag = "multinomial"
 
     def _numeric(self) -> Block:
         return MultinomialBlock(self.pseudo_count)
@@ -162,16 +198,21 @@ class Multinomial(Discrete):
 
 @dataclass(frozen=True)
 class Complement(Discrete):
-    name, tag, learns_priors = "ComplementNB", "complement", False
+    name = "ComplementNB"
+    tag = "complement"
+    learns_priors = False
+
     norm: bool = _switch()
 
     def _numeric(self) -> Block:
-        return MultinomialBlock(self.pseudo_count, True, self.norm)
+        return MultinomialBlock(self.pseudo_count, complement=True, norm=self.norm)
 
 
 @dataclass(frozen=True)
 class Bernoulli(Discrete):
-    name, tag = "BernoulliNB", "bernoulli"
+    name = "BernoulliNB"
+    tag = "bernoulli"
+
     binarize: float | None = parameter(0.0, "None or a finite number", None, kind=NUMBER, low=-HUGE)
 
     def _numeric(self) -> Block:

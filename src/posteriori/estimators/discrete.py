@@ -17,6 +17,8 @@ from posteriori.tables.schema import Kind, Schema
 
 
 class _Discrete(Classifier):
+    """The parameters and attributes that all four have."""
+
     def __init__(
         self,
         *,
@@ -55,7 +57,9 @@ class _Discrete(Classifier):
     @property
     def feature_log_prob_(self) -> Any:
         tables = self._block.log_probabilities
-        return list(map(read_only, tables)) if isinstance(tables, list) else read_only(tables)
+        if isinstance(tables, list):  # Categorical columns have a table each.
+            return [read_only(table) for table in tables]
+        return read_only(tables)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -64,6 +68,8 @@ class _Discrete(Classifier):
 
 
 class _Counts(_Discrete):
+    """A classifier whose statistics are one table of classes by columns."""
+
     @property
     def feature_count_(self) -> Array:
         return read_only(self._block.counts)
@@ -119,7 +125,8 @@ class MultinomialNB(_Counts):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.positive_only = False, True
+        tags.input_tags.allow_nan = False
+        tags.input_tags.positive_only = True
         return tags
 
 

@@ -62,7 +62,8 @@ def evaluate(
     (0.96, 0.99, (2, 2))
     """
     if cv is None:
-        return validation.score(*fitted(model, X, y, sample_weight, groups), positive)
+        fitted_model, batch = fitted(model, X, y, sample_weight, groups)
+        return validation.score(fitted_model, batch, positive)
     task = task_of(model, X, y, sample_weight, groups)
     with warnings.catch_warnings():  # A splitter may ignore groups that tuning and intervals use.
         warnings.filterwarnings("ignore", "The groups parameter is ignored")
@@ -104,6 +105,7 @@ def leave_one_out(model: Any, X: Any, y: Any) -> Array:
     task = task_of(model, X, y)
     if task.prepare is None:
         return _leave_one_out.leave_one_out(task)
+    # A pipeline's transformers have no closed form, so it is refitted for each row.
     logs = validation.cross_validate(task, split(task, LEAVE_ONE_OUT)).log_posterior
     assert logs is not None  # They are dropped only for far more rows than can be refitted.
     return np.exp(logs)
@@ -178,8 +180,8 @@ def importance(
     >>> importance(model, X[1::2], y[1::2]).values.round(2)
     array([0.06, 0.45])
     """
-    fold = fitted(model, X, y, sample_weight, groups)
-    return _importance.importance([fold], fold[0].schema.names)
+    fitted_model, batch = fitted(model, X, y, sample_weight, groups)
+    return _importance.importance([(fitted_model, batch)], fitted_model.schema.names)
 
 
 def canonical(X: Any, y: Any, *, sample_weight: Any = None) -> _canonical.Canonical:

@@ -12,6 +12,8 @@ from posteriori.tables.schema import Kind
 
 
 class DensityClassifier(Classifier):
+    """A classifier that can tell how typical a row is, and can draw new rows."""
+
     def typicality(self, X: Any) -> Array:
         """How ordinary each row is: a p-value under the class that fits it best.
 
@@ -90,10 +92,10 @@ class DensityClassifier(Classifier):
         ((5, 1), (5,))
         """
         model = self.model_
-        drawn, groups = sample(model, n, np.random.default_rng(random_state))
-        numeric = set(model.schema.kinds) <= {Kind.NUMERIC, Kind.IGNORED}
-        X = np.full((n, len(model.schema.names)), np.nan, float if numeric else object)
+        drawn, labels = sample(model, n, np.random.default_rng(random_state))
+        is_numeric = set(model.schema.kinds) <= {Kind.NUMERIC, Kind.IGNORED}
+        X = np.full((n, len(model.schema.names)), np.nan, float if is_numeric else object)
         for j, name in enumerate(model.schema.names):
             if name in drawn:
                 X[:, j] = drawn[name]
-        return X, model.classes[groups]
+        return X, model.classes[labels]

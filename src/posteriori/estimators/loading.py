@@ -1,8 +1,8 @@
 """From a model, or its file, back to an estimator."""
 
 import os
+from collections.abc import Mapping
 from copy import deepcopy
-from itertools import count
 from typing import Any
 
 from posteriori.estimators import discrete, gaussian
@@ -12,7 +12,7 @@ from posteriori.model.model import Model
 from posteriori.model.specification import Search
 from posteriori.storage.file import load_learner
 from posteriori.tables.columns.spelling import PLAIN
-from posteriori.tables.schema import Kind
+from posteriori.tables.schema import Kind, Schema
 from posteriori.training.learning import is_unsettled
 
 _ESTIMATORS: dict[type, type[Classifier]] = {
@@ -57,39 +57,47 @@ def load(path: str | os.PathLike[str]) -> Classifier:
     parameters = model.parameters
     if isinstance(model.specification, Search):
         parameters |= _column_parameters(model)
-    return _ESTIMATORS[type(model.specification)](**deepcopy(parameters))._adopt(learner)
+    estimator_type = _ESTIMATORS[type(model.specification)]
+    # The parameters are copied, so that changing one in place cannot reach the fitted model.
+    return estimator_type(**deepcopy(parameters))._adopt(learner)
 
 
 def _column_parameters(model: Model) -> dict[str, Any]:
     """Return the parameters with which a clone reads the columns as this model does."""
     schema = model.schema
-    keys = dict(zip(schema.names, schema.names if schema.named else count(), strict=False))
-    # A stream's first rows may not show whether words are categories or text, so more rows may
-    # still decide that. Numbers are categories only by their name or by declaration.
-    open_to_doubt = {
-        name
-        for name, levels in model.levels.items()
-        if is_unsettled(model)
-        and name not in schema.declared
-        and not any(PLAIN.read(str(each)) is not None for each in levels[:1])
+    # The parameters give columns by name or, for an array, by position.
+    keys = {name: name if schema.named else j for j, name in enumerate(schema.names)}
+    numeric = [name for name in schema.names_of(Kind.NUMERIC) if name in schema.declared]
+    return {
+        "numeric": [keys[name] for name in numeric] or None,
+        "categorical": [keys[name] for name in _settled_categories(model)] or None,
+        "text": [keys[name] for name in schema.names_of(Kind.TEXT)] or None,
+        "missing_values": _missing_values(schema, keys),
     }
-    open_to_doubt |= schema.time_parts.keys()  # They are no columns of the user's table.
-    chosen = {
-        "numeric": [name for name in schema.names_of(Kind.NUMERIC) if name in schema.declared],
-        "categorical": [n for n in schema.names_of(Kind.CATEGORICAL) if n not in open_to_doubt],
-        "text": list(schema.names_of(Kind.TEXT)),
-    }
-    parameters: dict[str, Any] = {
-        parameter: [keys[name] for name in names] or None for parameter, names in chosen.items()
-    }
-    lists = {
-        schema.missing_values.get(name, ())
-        for name in schema.names
-        if name not in schema.time_parts
-    }
-    if len(lists) == 1:
-        parameters["missing_values"] = list(lists.pop()) or None
-    else:
-        by_name = schema.missing_values.items()
-        parameters["missing_values"] = {keys[name]: list(values) for name, values in by_name}
-    return parameters
+
+
+def _settled_categories(model: Model) -> list[str]:
+    """Return the categorical columns of the user's table that further rows could not change.
+
+    A stream's first rows may not show whether words are categories or text. Numbers are not in
+    doubt, since they are categories only by their column's name or by declaration.
+    """
+    schema = model.schema
+    is_settled = not is_unsettled(model)
+    names = []
+    for name, levels in model.levels.items():
+        if name in schema.time_parts:  # It is made from a column of the table, and is none itself.
+            continue
+        holds_numbers = len(levels) > 0 and PLAIN.read(str(levels[0])) is not None
+        if is_settled or holds_numbers or name in schema.declared:
+            names.append(name)
+    return names
+
+
+def _missing_values(schema: Schema, keys: Mapping[str, str | int]) -> Any:
+    """Return the parameter `missing_values`: one list if all columns share it, or else a dict."""
+    columns = [name for name in schema.names if name not in schema.time_parts]
+    distinct = {schema.missing_values.get(name, ()) for name in columns}
+    if len(distinct) == 1:
+        return list(distinct.pop()) or None
+    return {keys[name]: list(values) for name, values in schema.missing_values.items()}

@@ -35,7 +35,7 @@ def task_of(model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any =
     else:
         task = classifier.as_task(X, y, sample_weight, groups)
         for name, reason in task.schema.reasons.items():
-            if reason == SUBJECT[1]:
+            if reason == SUBJECT.reason:
                 warnings.warn(f"Column {name!r} is left out: {reason}.", stacklevel=3)
     # None means that no request was set, and False or another name declines these weights.
     request = get_routing_for_object(classifier).fit.requests.get("sample_weight")
@@ -75,7 +75,7 @@ def _steps(model: Any) -> list[Any]:
 
 @dataclass(frozen=True)
 class _Transformers:
-    """The `prepare` of a pipeline's task."""
+    """The `prepare` of a pipeline's task, which fits its transformers on each fold's rows."""
 
     steps: list[Any]
     classifier: Classifier
@@ -85,6 +85,7 @@ class _Transformers:
     def __call__(
         self, _: Schema, batch: Batch, seen: Array, held: Array
     ) -> tuple[Schema, Batch, Batch]:
+        """Return the schema of the transformed rows, then those `seen`, then those `held` out."""
         training = batch.take(seen)
         labels = labels_of(training)
         y = labels.classes[labels.codes]
@@ -127,4 +128,5 @@ def _metadata_for(step: Any, metadata: dict[str, Array]) -> dict[str, Array]:
 
 
 def _labelled(rows: Batch, like: Batch) -> Batch:
+    """Return the rows with the labels, weights and groups of another batch."""
     return replace(rows, labels=like.labels, weights=like.weights, groups=like.groups)

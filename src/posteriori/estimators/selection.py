@@ -1,6 +1,7 @@
 """Choosing columns, as a scikit-learn transformer."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from posteriori.analysis.stepwise import Stepwise
 from posteriori.estimators.gaussian import LinearDiscriminantAnalysis
 from posteriori.tables.batch import Array
 from posteriori.tables.inputs.records import as_records, is_records
+from posteriori.tables.schema import Schema
 from posteriori.tables.source import Stream
 
 
@@ -85,13 +87,8 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("StepwiseSelector requires y to be passed, but the target y is None.")
         task = LinearDiscriminantAnalysis().as_task(X, y, sample_weight)
         found = stepwise.select(Stream.of(task.batch), task.schema)
-        if is_records(X):  # scikit-learn finds no columns in these.
-            keys = as_records(X, None).header or ()
-            self.feature_names_in_ = np.array(keys, object)
-            self.n_features_in_ = len(keys)
-        else:
-            validate_data(self, X, skip_check_array=True)
         schema = task.schema
+        self._remember_columns(X)
         if len(schema.given_names) != self.n_features_in_:
             raise ValueError(
                 "A column of vectors cannot be chosen in part. Give one for each number."
@@ -99,11 +96,17 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         positions = found.positions.tolist()
         self.order_ = [schema.names[j] for j in positions] if schema.named else positions
         self.steps_ = found.steps
-        kept = {name for name, is_kept in zip(schema.names, found.kept, strict=True) if is_kept}
-        # A timestamp stays if any of its parts does.
-        kept |= {name for name, parts in schema.timestamps.items() if not kept.isdisjoint(parts)}
-        self._support = np.array([name in kept for name in schema.given_names])
+        self._support = _kept_given_columns(schema, found.kept)
         return self
+
+    def _remember_columns(self, X: Any) -> None:
+        """Set `n_features_in_` and, if X has names, `feature_names_in_`."""
+        if is_records(X):  # scikit-learn finds no columns in these.
+            keys = as_records(X, None).header or ()
+            self.feature_names_in_ = np.array(keys, object)
+            self.n_features_in_ = len(keys)
+        else:
+            validate_data(self, X, skip_check_array=True)
 
     def transform(self, X: Any) -> Any:
         """Keep the chosen columns, in their first order.
@@ -141,9 +144,18 @@ class StepwiseSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _kept_given_columns(schema: Schema, is_kept: Array) -> Array:
+    """Return a mask of the user's columns. A timestamp stays if any of its parts does."""
+    kept = set(compress(schema.names, is_kept))
+    kept |= {name for name, parts in schema.timestamps.items() if not kept.isdisjoint(parts)}
+    return np.array([name in kept for name in schema.given_names])
 
 
 def _with_keys(record: Mapping[Any, Any], names: set[str]) -> dict[Any, Any]:
