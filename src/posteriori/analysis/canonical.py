@@ -10,8 +10,8 @@ from posteriori.analysis.task import Task
 from posteriori.analysis.wilks import FEW_WEIGHTS, TOLERANCE, Scatters, Wilks
 from posteriori.analysis.wording import number, p_value, percent, plain
 from posteriori.kernels.compiler import as_rows
-from posteriori.model.blocks.base import counted, listing
 from posteriori.model.rule import DecisionRule
+from posteriori.model.wording import counted, listing
 from posteriori.specifications import Linear
 from posteriori.tables.batch import Array, Batch, Categories, Labels
 from posteriori.tables.levels import class_indices

@@ -11,8 +11,8 @@ from posteriori.analysis.contributions import contributions
 from posteriori.analysis.wording import from_log, number, plain, signed, table
 from posteriori.kernels.compiler import as_rows
 from posteriori.model import prediction
-from posteriori.model.blocks.base import counted
 from posteriori.model.model import Model
+from posteriori.model.wording import counted
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.joining import compact
 from posteriori.tables.schema import Kind

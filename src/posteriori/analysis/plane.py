@@ -10,9 +10,9 @@ import numpy as np
 from posteriori.densities.fisher import Fisher
 from posteriori.densities.geometry import averaged
 from posteriori.kernels.compiler import as_rows
-from posteriori.model.blocks.base import listing
 from posteriori.model.blocks.continuous import ContinuousBlock
 from posteriori.model.model import Model
+from posteriori.model.wording import listing
 from posteriori.tables.batch import Array, Batch, Categories
 from posteriori.tables.schema import Kind, Schema
 

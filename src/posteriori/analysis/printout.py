@@ -8,7 +8,7 @@ import numpy as np
 from posteriori.analysis.measures import ATYPICAL, Measures
 from posteriori.analysis.tabular import Table
 from posteriori.analysis.wording import amount, count, percent, plain, table
-from posteriori.model.blocks.base import counted
+from posteriori.model.wording import counted
 
 _MOST_CLASSES = 50  # Lines of the table of classes: about a screen.
 _MOST_IN_MATRIX = 12  # Columns of the confusion matrix: about a terminal's width.

@@ -12,8 +12,8 @@ from posteriori.analysis.wording import fixed, p_value, plain
 from posteriori.densities.gaussians import Gaussians
 from posteriori.densities.geometry import averaged
 from posteriori.kernels.compiler import as_rows
-from posteriori.model.blocks.base import listing
 from posteriori.model.discriminants import gaussian_block
+from posteriori.model.wording import listing
 from posteriori.specifications import Quadratic
 from posteriori.statistics.moments import Moments
 from posteriori.statistics.scatter import reciprocal

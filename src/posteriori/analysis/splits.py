@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from posteriori.analysis.task import Task, by_class
-from posteriori.model.blocks.base import counted
+from posteriori.model.wording import counted
 from posteriori.tables.batch import Array
 
 LEAVE_ONE_OUT = "loo"

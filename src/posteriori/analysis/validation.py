@@ -14,9 +14,9 @@ from posteriori.analysis.leave_one_out import leave_one_out
 from posteriori.analysis.outcomes import Outcomes
 from posteriori.analysis.splits import Splits
 from posteriori.analysis.task import Fold, Task, labels_of
-from posteriori.model.blocks.base import listing
 from posteriori.model.model import Model
 from posteriori.model.specification import Search
+from posteriori.model.wording import listing
 from posteriori.specifications import Linear, Naive, Quadratic, Tuned
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.joining import compact

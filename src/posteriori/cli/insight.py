@@ -92,7 +92,7 @@ def explain(
     from posteriori.analysis import explanation
     from posteriori.cli.data import open_files
     from posteriori.cli.settings import with_rule
-    from posteriori.model.blocks.base import counted
+    from posteriori.model.wording import counted
     from posteriori.storage.file import load_model
 
     model, n_rows = with_rule(load_model(model_file), priors, costs), 0
@@ -178,9 +178,9 @@ def _read(
 
     from posteriori.analysis.task import Task
     from posteriori.cli.data import labelled_rows
-    from posteriori.model.blocks.base import listing
     from posteriori.model.summary import describe_columns
     from posteriori.model.tuned import capacity
+    from posteriori.model.wording import listing
     from posteriori.training.sample import draw
 
     sample = draw(labelled_rows(files, schema), schema, capacity(schema), seed)

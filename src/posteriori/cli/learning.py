@@ -117,7 +117,7 @@ def update(
     from posteriori.cli.data import labelled_rows, open_files
     from posteriori.cli.overwriting import MODEL, check_output
     from posteriori.cli.settings import rule_over, with_memory
-    from posteriori.model.blocks.base import listing
+    from posteriori.model.wording import listing
     from posteriori.storage.file import load_learner
     from posteriori.tables.kinds import EMPTY
     from posteriori.tables.levels import locate
@@ -214,7 +214,7 @@ def _spellings(model: "Model") -> list[dict[Any, int]]:
 
 
 def _save(learner: "Learner", output: str) -> None:
-    from posteriori.model.blocks.base import counted
+    from posteriori.model.wording import counted
     from posteriori.storage.file import save_learner
     from posteriori.training.learning import joined
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from posteriori.model.blocks.base import listing
 from posteriori.model.model import Model
+from posteriori.model.wording import listing
 from posteriori.specifications import Complement, Multinomial
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.memory import read_batch

@@ -19,9 +19,9 @@ from posteriori.export.interface import (
     read_inputs,
 )
 from posteriori.export.spans import Span, by_spans
-from posteriori.model.blocks.base import listing
 from posteriori.model.model import Model
 from posteriori.model.prediction import has_typicality
+from posteriori.model.wording import listing
 from posteriori.tables.batch import Array
 from posteriori.tables.schema import Kind
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from posteriori.model.blocks.base import listing
 from posteriori.model.model import Model
 from posteriori.model.rule import MOST_CLASSES_LISTED
+from posteriori.model.wording import listing
 from posteriori.tables.batch import Array
 from posteriori.tables.labels import encode_labels
 from posteriori.tables.levels import locate

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from posteriori.model.blocks.base import listing
+from posteriori.model.wording import listing
 from posteriori.tables.batch import Array
 from posteriori.tables.levels import locate
 

@@ -14,7 +14,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from posteriori.kernels.bayes import log_posteriors
-from posteriori.model.blocks.base import Block, Scorer, counted
+from posteriori.model.blocks.base import Block, Scorer
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.blocks.text import TextBlock
@@ -31,6 +31,7 @@ from posteriori.model.site_distance import (
 )
 from posteriori.model.specification import Specification
 from posteriori.model.tuned import TunedModel
+from posteriori.model.wording import counted
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.levels import unite

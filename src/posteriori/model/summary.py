@@ -1,7 +1,7 @@
 """A model in plain words."""
 
-from posteriori.model.blocks.base import counted, listing, printable
 from posteriori.model.model import Model
+from posteriori.model.wording import counted, listing, printable
 from posteriori.tables.schema import Kind, Schema
 
 _LEAST_ROWS_FOR_PRIVACY = 5  # The statistics of a smaller class nearly give its rows away.

@@ -8,7 +8,7 @@ import numpy as np
 from posteriori.densities.extent import UNHEARD_OF, Extent, HeldNumbers
 from posteriori.densities.null import ClassNulls, NullDistribution, joint_p_values
 from posteriori.kernels.compiler import as_rows
-from posteriori.model.blocks.base import Scorer, View, counted, listing
+from posteriori.model.blocks.base import Scorer, View
 from posteriori.model.blocks.continuous import ContinuousBlock, continuous_among
 from posteriori.model.fading import FadingModel
 from posteriori.model.model import Model
@@ -16,6 +16,7 @@ from posteriori.model.record import TuningRecord
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Search, Specification
 from posteriori.model.state import State, Stored, require
+from posteriori.model.wording import counted, listing
 from posteriori.statistics.counts import blocks_of
 from posteriori.statistics.scatter import reciprocal, spaced
 from posteriori.tables.batch import Array, Batch

@@ -15,7 +15,7 @@ from posteriori.analysis import curve as curves
 from posteriori.analysis.plane import column_pair, column_plane
 from posteriori.analysis.task import by_class, checked
 from posteriori.files.atomic import replacing
-from posteriori.model.blocks.base import counted
+from posteriori.model.wording import counted
 from posteriori.plot import style
 from posteriori.plot.scene import Scene
 from posteriori.tables.batch import Array

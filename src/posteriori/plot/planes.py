@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 
 from posteriori.analysis.wording import plain
 from posteriori.model import prediction
-from posteriori.model.blocks.base import listing
+from posteriori.model.wording import listing
 from posteriori.plot import style
 from posteriori.plot.scene import Scene
 from posteriori.tables.batch import Array

@@ -11,8 +11,8 @@ from posteriori.analysis.canonical import TITLES
 from posteriori.analysis.measures import ATYPICAL
 from posteriori.analysis.printout import measure_cells
 from posteriori.analysis.wording import amount, count, fixed, p_value, percent, plain
-from posteriori.model.blocks.base import counted
 from posteriori.model.summary import summary
+from posteriori.model.wording import counted
 from posteriori.plot.style import MOST_IN_LEGEND, colour
 from posteriori.report import verdict
 from posteriori.report.figures import figures, is_crowded

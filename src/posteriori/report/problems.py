@@ -9,7 +9,7 @@ from posteriori.analysis.task import Task, by_class
 from posteriori.analysis.wording import number, percent
 from posteriori.files.loading import GROUPS, WEIGHTS
 from posteriori.kernels.compiler import as_rows
-from posteriori.model.blocks.base import counted
+from posteriori.model.wording import counted
 from posteriori.report.study import Study
 from posteriori.report.verdict import named, quoted
 from posteriori.tables.batch import Array

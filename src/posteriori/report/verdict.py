@@ -8,7 +8,7 @@ import numpy as np
 from posteriori.analysis.evaluation import Evaluation
 from posteriori.analysis.measures import ATYPICAL
 from posteriori.analysis.wording import amount, count, percent, plain
-from posteriori.model.blocks.base import counted
+from posteriori.model.wording import counted
 from posteriori.report.study import NEGLIGIBLE_LOSS, Study
 from posteriori.tables.batch import Array
 from posteriori.tables.kinds import SUBJECT

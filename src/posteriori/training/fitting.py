@@ -1,9 +1,9 @@
 """Fitting a model to a source, and checking that two can merge."""
 
-from posteriori.model.blocks.base import listing
 from posteriori.model.model import Model
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Search, Specification
+from posteriori.model.wording import listing
 from posteriori.tables.schema import Kind, Schema
 from posteriori.tables.source import Source
 from posteriori.training import tuned

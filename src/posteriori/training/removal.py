@@ -10,11 +10,11 @@ from operator import add, sub
 
 import numpy as np
 
-from posteriori.model.blocks.base import listing
 from posteriori.model.learner import Learner
 from posteriori.model.model import Model, plus
 from posteriori.model.sample import Sample
 from posteriori.model.specification import Search
+from posteriori.model.wording import listing
 from posteriori.statistics.scatter import RemovalError, remaining
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.joining import compact, concatenate

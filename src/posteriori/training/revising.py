@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from posteriori.model.blocks.base import listing
 from posteriori.model.learner import Learner
 from posteriori.model.model import Model
+from posteriori.model.wording import listing
 from posteriori.tables.batch import Batch, Categories
 from posteriori.tables.inputs.records import is_records
 from posteriori.tables.inputs.table import ColumnTable

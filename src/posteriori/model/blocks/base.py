@@ -5,7 +5,7 @@ some columns, and derives a density from them. A `View` is a block that a tuned 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -228,24 +228,3 @@ def difference(first: Array, second: Array) -> Array:
 def rows_of_cells(matrix: Any) -> Array:
     """Return the row of each stored cell of a CSR matrix."""
     return np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
-
-
-def listing(values: Iterable[Any], most: int = 5) -> str:
-    """Return names or labels for a message: the first `most` of them, quoted."""
-    items = values.tolist() if isinstance(values, np.ndarray) else list(values)
-    shown = ", ".join(map(repr, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
-
-
-def printable(label: Any) -> str:
-    """Return a label as text, quoted if it has characters that a terminal would act on."""
-    text = str(label)
-    return text if text.isprintable() else repr(text)
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a number with its noun, such as "1 row" or "3 classes"."""
-    if count == 1:
-        return f"1 {noun}"
-    ending = "es" if noun.endswith("s") else "s"
-    return f"{count:,} {noun}{ending}"

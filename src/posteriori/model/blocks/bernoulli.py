@@ -8,7 +8,7 @@ import numpy as np
 
 from posteriori.densities.discrete import CountScorer, into_log_ratios
 from posteriori.kernels.compiler import as_rows
-from posteriori.model.blocks.base import Scorer, counted
+from posteriori.model.blocks.base import Scorer
 from posteriori.model.blocks.counts import (
     CountsBlock,
     are_finite_and_unsigned,
@@ -18,6 +18,7 @@ from posteriori.model.blocks.counts import (
     times_log_ratios,
 )
 from posteriori.model.state import State, Stored, require
+from posteriori.model.wording import counted
 from posteriori.statistics.counts import Cells, blocks_of, tally
 from posteriori.statistics.moments import NotFiniteError
 from posteriori.statistics.scatter import faded, remaining, spaced, zeros

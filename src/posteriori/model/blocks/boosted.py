@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from posteriori.kernels.binning import GAP
-from posteriori.model.blocks.base import counted
 from posteriori.model.blocks.binning import Binning, LevelBins
 from posteriori.model.blocks.trees import TreesBlock, restored_trees
 from posteriori.model.state import State, Stored
+from posteriori.model.wording import counted
 from posteriori.statistics.boosting import boost
 from posteriori.statistics.forest import ALPHAS, BinnedRows
 from posteriori.statistics.ranking import rank_levels

@@ -16,9 +16,10 @@ from posteriori.densities.discrete import (
     surprises,
     z_scores,
 )
-from posteriori.model.blocks.base import Scorer, View, counted, difference
+from posteriori.model.blocks.base import Scorer, View, difference
 from posteriori.model.blocks.vocabulary import Frequencies
 from posteriori.model.state import State, Stored
+from posteriori.model.wording import counted
 from posteriori.statistics.counts import count_categories
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch, Categories

@@ -7,7 +7,7 @@ import numpy as np
 
 from posteriori.densities.fisher import Fisher
 from posteriori.densities.gaussians import Gaussians
-from posteriori.model.blocks.base import printable
+from posteriori.model.wording import printable
 from posteriori.statistics.moments import Structure
 from posteriori.tables.batch import Array
 

@@ -21,7 +21,7 @@ from posteriori.densities.textbook import (
     lone_cells,
 )
 from posteriori.kernels.compiler import as_rows
-from posteriori.model.blocks.base import Scorer, counted, listing
+from posteriori.model.blocks.base import Scorer
 from posteriori.model.blocks.continuous import (
     ContinuousBlock,
     count_parameters,
@@ -32,6 +32,7 @@ from posteriori.model.blocks.continuous import (
 from posteriori.model.blocks.formulas import functions_table, means_table
 from posteriori.model.blocks.repairs import repair_warnings
 from posteriori.model.state import State, Stored
+from posteriori.model.wording import counted, listing
 from posteriori.statistics.moments import Moments, Structure, measure
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.numbers import Sparse

@@ -9,11 +9,12 @@ import numpy as np
 
 from posteriori.densities.histograms import N_BINS, lacking, log_ratios, pooled_with_neighbours
 from posteriori.kernels.binning import GAP
-from posteriori.model.blocks.base import Scorer, View, counted
+from posteriori.model.blocks.base import Scorer, View
 from posteriori.model.blocks.binning import Binning
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.vocabulary import Frequencies
 from posteriori.model.state import State, Stored, require
+from posteriori.model.wording import counted
 from posteriori.statistics.counts import count_categories
 from posteriori.tables.batch import Array, Batch, Categories
 from posteriori.tables.schema import Kind, Schema

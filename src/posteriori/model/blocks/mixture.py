@@ -23,7 +23,7 @@ from posteriori.kernels.compiler import UNWEIGHTED, as_rows
 from posteriori.kernels.counts import add_dense
 from posteriori.kernels.threads import spans
 from posteriori.kernels.warp import FARTHEST
-from posteriori.model.blocks.base import Scorer, View, counted
+from posteriori.model.blocks.base import Scorer, View
 from posteriori.model.blocks.continuous import (
     ContinuousBlock,
     count_parameters,
@@ -31,6 +31,7 @@ from posteriori.model.blocks.continuous import (
     restore_moments,
 )
 from posteriori.model.state import State, Stored, require
+from posteriori.model.wording import counted
 from posteriori.statistics.clusters import assign, k_means, regrouped, restructured
 from posteriori.statistics.moments import Moments, Structure, measure
 from posteriori.statistics.scatter import reciprocal, spaced

@@ -15,9 +15,10 @@ from posteriori.densities.mixture import POOLED, Components
 from posteriori.densities.transform import Transform
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import spans
-from posteriori.model.blocks.base import Scorer, View, counted
+from posteriori.model.blocks.base import Scorer, View
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.model.state import State, Stored, require
+from posteriori.model.wording import counted
 from posteriori.statistics.moments import Structure
 from posteriori.statistics.scatter import Dense, reciprocal
 from posteriori.tables.batch import Array, Batch, Categories

@@ -3,7 +3,7 @@
 import numpy as np
 
 from posteriori.densities.textbook import Derived, Smoothing
-from posteriori.model.blocks.base import listing
+from posteriori.model.wording import listing
 from posteriori.statistics.moments import Moments, Structure
 from posteriori.tables.batch import Array
 from posteriori.tables.schema import Kind, Schema

@@ -16,9 +16,10 @@ from posteriori.densities.discrete import (
     surprises,
     z_scores,
 )
-from posteriori.model.blocks.base import Scorer, View, counted, difference, rows_of_cells
+from posteriori.model.blocks.base import Scorer, View, difference, rows_of_cells
 from posteriori.model.blocks.vocabulary import Frequencies
 from posteriori.model.state import State, Stored, require
+from posteriori.model.wording import counted
 from posteriori.statistics.counts import Cells, blocks_of, tally
 from posteriori.statistics.scatter import reciprocal, spaced, zeros
 from posteriori.tables.batch import Array, Batch

@@ -11,9 +11,10 @@ import numpy as np
 
 from posteriori.kernels.threads import spans
 from posteriori.kernels.trees import smooth_cells
-from posteriori.model.blocks.base import Scorer, View, counted, listing
+from posteriori.model.blocks.base import Scorer, View
 from posteriori.model.blocks.binning import Binning
 from posteriori.model.state import State, Stored, require
+from posteriori.model.wording import counted, listing
 from posteriori.statistics.forest import (
     ALPHAS,
     MOST_DEPTH,
