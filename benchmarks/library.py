@@ -207,7 +207,45 @@ def gaps() -> Iterator[Result]:
         yield race(group, f"{name}, 200,000 x 16 x 5", partial(predict, X), partial(predict, gappy))
 
 
-PARTS = (headline, variations, frames, runtimes, one_row, small, discrete, leave_one_out, gaps)
+def _with_cells(kind: str, X: np.ndarray):
+    """The same table with dense, sparse, binary or gappy cells."""
+    large = np.quantile(X, 0.95) < X
+    return {
+        "dense": X,
+        "sparse": sparse.csr_array(X * large),
+        "binary": large * 1.0,
+        "gappy": np.where(np.random.default_rng(1).random(X.shape) < 0.05, np.nan, X),
+    }[kind]
+
+
+@slow
+def widths() -> Iterator[Result]:
+    group = "A table against one of ten times the columns (the cost of width)"
+    kinds = ("dense", "sparse", "binary", "gappy")
+    for (n_rows, width), kind in product(((4000, 30), (300, 400)), kinds):
+        tables = [gaussians(n_rows, columns, 4) for columns in (width, 10 * width)]
+        tables = [(_with_cells(kind, X), y) for X, y in tables]
+        for name, (ours, _) in MODELS.items():
+            case = f"{kind} {_size((n_rows, width, 4))}"
+            models = [clone(ours), clone(ours)]
+            pairs = list(zip(models, tables, strict=True))
+            yield race(group, f"{name} fit, {case}", *(partial(m.fit, X, y) for m, (X, y) in pairs))
+            calls = (partial(m.predict_proba, X) for m, (X, _) in pairs)
+            yield race(group, f"{name} predict_proba, {case}", *calls)
+
+
+PARTS = (
+    headline,
+    variations,
+    frames,
+    runtimes,
+    one_row,
+    small,
+    discrete,
+    leave_one_out,
+    gaps,
+    widths,
+)
 
 if __name__ == "__main__":
     main(PARTS)
