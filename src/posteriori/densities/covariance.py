@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from posteriori.caching import quick_cached_property
 from posteriori.kernels.cholesky import whitening
 from posteriori.kernels.compiler import Array
 from posteriori.kernels.distances import diagonal_distances, full_distances, linear_scores
@@ -54,11 +55,11 @@ class DiagonalCovariance:
     def n_matrices(self) -> int:
         return len(self.variances)
 
-    @cached_property
+    @quick_cached_property
     def whiteners(self) -> Array:
         return 1 / np.sqrt(self.variances)
 
-    @cached_property
+    @quick_cached_property
     def log_dets(self) -> Array:
         return np.log(self.variances).sum(axis=1)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from posteriori.caching import quick_cached_property
 from posteriori.densities.covariance import Covariance, FullCovariance, LowRankCovariance
 from posteriori.kernels.compiler import Array
 from posteriori.kernels.distances import linear_scores
@@ -68,7 +69,7 @@ class Gaussians:
     def _narrowed(self) -> "Gaussians":
         return replace(self, columns=np.arange(len(self.columns)), width=len(self.columns))
 
-    @cached_property
+    @quick_cached_property
     def log_peaks(self) -> Array:
         """Each log density at its own mean."""
         peaks = -0.5 * (self.covariance.log_dets + len(self.columns) * LOG_2PI)
@@ -86,14 +87,10 @@ class Gaussians:
         intercepts = -0.5 * (slopes * centred).sum(axis=1)
         return Linear(origin, slopes[None], intercepts)
 
-    @property
+    @quick_cached_property
     def is_linear(self) -> bool:
         """Whether `linear` applies, and is accurate."""
-        return self.shared and self._has_small_intercepts
-
-    @cached_property
-    def _has_small_intercepts(self) -> bool:
-        return bool(self.linear.intercepts.min() > -_MAX_LINEAR_INTERCEPT)
+        return self.shared and bool(self.linear.intercepts.min() > -_MAX_LINEAR_INTERCEPT)
 
     @cached_property
     def effort(self) -> int:

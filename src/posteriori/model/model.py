@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from posteriori.caching import quick_cached_property
 from posteriori.densities.gaussians import Gaussians
 from posteriori.densities.null import ClassNulls, joint_p_values
 from posteriori.kernels.threads import in_parallel, spans, thread_count
@@ -79,13 +80,13 @@ class Model:
         """Return the position of each row's likeliest site, `among` some of them."""
         return np.zeros(len(batch), np.int64)
 
-    @cached_property
+    @quick_cached_property
     def priors(self) -> Array:
         """The probability of each class: as given, or else its share of the weight."""
         rule = self.specification.completed(self.rule, len(self.classes))
         return rule.prior_vector(self.classes, self.weights)
 
-    @cached_property
+    @quick_cached_property
     def log_priors(self) -> Array:
         """What Bayes' rule adds to each class's log-likelihood."""
         if self.rule.priors is None and not self.specification.learns_priors:
@@ -110,7 +111,7 @@ class Model:
         # An odd number, since arrays whose lines are a power of two apart compete for the cache.
         return _TILE_ROWS * (n_tiles | 1)
 
-    @cached_property
+    @quick_cached_property
     def plain(self) -> Gaussians | None:
         """The whole density, if this is a textbook Gaussian model of numbers alone."""
         block = self.continuous

@@ -138,7 +138,7 @@ class Moments:
     def with_rows(self, rows: Array, groups: Array) -> "Moments | None":
         """Return `self + measure(rows, ...)` by a shortcut, for a few float64 rows of weight 1.
 
-        Returns None if a cell is not finite or the scatter is thin.
+        Returns None if a cell is missing or huge, or the scatter is thin.
         """
         if isinstance(self.scatter, Thin):
             return None
@@ -148,7 +148,8 @@ class Moments:
         values = self.scatter.values.copy()
         stack = values if values.ndim == 3 else values[:, None]
         is_complete = accumulate(rows, groups, UNWEIGHTED, added, counts, means, stack)
-        if not (is_complete and values.max() < np.inf):
+        # One product is the quickest look at every value. If it overflows, `measure` will judge.
+        if not (is_complete and math.isfinite(np.vdot(values, values))):
             return None
         scatter = type(self.scatter)(values)
         return Moments(
