@@ -73,5 +73,5 @@ def test_weights_tuned_on_a_few_easy_rows_still_serve_when_classes_are_added(sha
     is_known = np.isin(data["y_test"], intents)
     rows, truth = data["X_test"][is_known], data["y_test"][is_known]
     assert model.score(rows, truth) > 0.9
-    assert model.predict_proba(rows).max(axis=1).mean() > 0.7
+    assert model.predict_proba(rows).max(axis=1).mean() > 0.85
     assert "A new fit" in model.summary()

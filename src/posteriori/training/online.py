@@ -18,10 +18,10 @@ from posteriori.statistics.stacking import Quadratic, minimise
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.levels import class_indices
 from posteriori.tables.schema import Kind
-from posteriori.tables.source import Source
+from posteriori.tables.source import Source, Stream
 from posteriori.training.blas import one_blas_thread
 from posteriori.training.passes import ROUGH, learn
-from posteriori.training.sources import Reweighted
+from posteriori.training.sources import Reweighted, leaving_out
 
 _MOST_SCORES = 2**18  # Held out at a time, for each term, which bounds the memory.
 # What the loss's curvature falls back to as old rows are forgotten: the penalty of a new fit.
@@ -32,7 +32,33 @@ _TIE_BLUR = 0.4
 
 @one_blas_thread()
 def update(model: Model, source: Source, sample: Sample, reweigh: bool = True) -> Model:
-    """Return it with the source's rows, given a sample of them. Each joins its likeliest site."""
+    """Return it with the source's rows, given a sample of them.
+
+    The model cannot score the rows of a class that it lacks. So some of those come last, and are
+    held-out data for a model that has learned the others.
+    """
+    late = _spare_rows_of_new_classes(model, sample) if reweigh else []
+    if not len(late):
+        return _added(model, source, sample, reweigh)
+    early = sample.take(np.delete(np.arange(len(sample.rows)), late))
+    model = _added(model, leaving_out(source, sample.positions[late]), early, reweigh)
+    last = sample.take(late)
+    last = replace(last, totals=np.bincount(last.labels, last.weights, len(last.classes)))
+    return _added(model, Stream.of(last.rows), last, reweigh)
+
+
+def _spare_rows_of_new_classes(model: Model, sample: Sample) -> Array:
+    """Return the positions in the sample of every third row of each class without rows yet."""
+    if model.specification.half_life:  # Its sample counts positions from the stream's start.
+        return np.empty(0, np.int64)
+    labels = class_indices(sample.rows, model.classes)
+    new_classes = np.unique(labels[model.weights[labels] == 0])
+    by_class = [np.flatnonzero(labels == k)[2::3] for k in new_classes]
+    return np.sort(np.concatenate([np.empty(0, np.int64), *by_class]))
+
+
+def _added(model: Model, source: Source, sample: Sample, reweigh: bool) -> Model:
+    """Return it with the source's rows, each in its likeliest site."""
     sites = cast(list[TunedModel], model.sites)
     homes = model.homes(sample.rows, np.arange(len(sites)))
     used = np.unique(homes)
