@@ -14,7 +14,7 @@ from posteriori.densities.gaussians import Gaussians
 from posteriori.densities.geometry import projected
 from posteriori.kernels.compiler import as_rows
 from posteriori.model.blocks.base import Block
-from posteriori.model.state import State, Stored
+from posteriori.model.state import State, Stored, require
 from posteriori.statistics.expectation import EMParameters, change, needs_em
 from posteriori.statistics.moments import Moments, Structure, measure
 from posteriori.statistics.scatter import Dense, Diagonal, Scatter, Thin
@@ -154,7 +154,7 @@ def moments_state(moments: Moments) -> Stored:
         "structure": moments.structure.value,
         "rows": moments.sizes.astype(np.float64),
         "complete_rows": moments.complete.astype(np.float64),
-        "counts": moments.counts,
+        "counts": without_repeats(moments.counts),
         "means": moments.means,
         "scatter": entries,
         "factors": factors,
@@ -168,9 +168,24 @@ def restore_moments(state: State, groups: str | int) -> Moments:
     complete = state.floats("complete_rows", groups, least=0)
     state.lengths["matrices"] = 1 if structure is Structure.SHARED else len(sizes)
     scatter = _restore_scatter(state, structure)
-    counts = state.floats("counts", groups, "numeric", least=0)
     means = state.floats("means", groups, "numeric")
+    counts = restore_repeated(state, "counts", means.shape, least=0)
     return Moments(structure, sizes, complete, counts, means, scatter)
+
+
+def without_repeats(table: Array) -> Array:
+    """Return only the first column of a table whose columns are all equal, and otherwise all."""
+    return table[:, :1].copy() if (table == table[:, :1]).all() else table
+
+
+def restore_repeated(
+    state: State, key: str, shape: tuple[int, ...], least: float = -np.inf
+) -> Array:
+    """Return a table of this shape that was stored `without_repeats`."""
+    state.lengths.pop("stored columns", None)
+    table = state.floats(key, shape[0], "stored columns", least=least)
+    require(table.shape[1] in (1, shape[1]), key)
+    return np.broadcast_to(table, shape).copy()
 
 
 def _restore_scatter(state: State, structure: Structure) -> Scatter:

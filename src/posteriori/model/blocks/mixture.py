@@ -29,6 +29,8 @@ from posteriori.model.blocks.continuous import (
     count_parameters,
     moments_state,
     restore_moments,
+    restore_repeated,
+    without_repeats,
 )
 from posteriori.model.state import State, Stored, require
 from posteriori.model.wording import counted
@@ -446,7 +448,7 @@ class MixtureBlock(View, ContinuousBlock):
             "transform": np.array([transform.centres, transform.widths, transform.gains]),
             "asinh": transform.asinh,
             "max_components": self.max_components,
-            "centres": self.centres,
+            "centres": without_repeats(self.centres),
             "owners": self.owners,
             "gaps": self.gaps if np.any(self.gaps) else None,
             "units": self.units if len(self.units) else None,
@@ -471,7 +473,7 @@ class MixtureBlock(View, ContinuousBlock):
             columns,
             Transform(centres, widths, state.value("asinh", bool), gains),
             state.value("max_components", int),
-            state.floats("centres", "components", "numeric"),
+            restore_repeated(state, "centres", (len(owners), len(columns))),
             owners,
             restore_moments(state, "components"),
             state.floats("gaps", "components", "numeric", least=0) if "gaps" in state else 0.0,
