@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from posteriori import BayesClassifier, leave_one_out, load
+from posteriori import BayesClassifier, load
 from tests.support import FIRST_SEED, log_loss, same
 
 N_STORES = 1500
@@ -36,6 +36,10 @@ BEST = -np.log(np.where(TRUTH, CHANCES, 1 - CHANCES)).mean()
 @pytest.fixture(scope="module")
 def model():
     return BayesClassifier().fit(X, y)
+
+
+def boosted(fitted):
+    return next(view for view in fitted.model_.blocks if view.tag == "boosted trees")
 
 
 def test_codes_interact_and_differences_are_seen(model):
@@ -78,9 +82,6 @@ def test_a_row_of_gaps_is_near_the_priors(model):
 
 
 def test_later_rows_add_to_the_boosted_trees(model):
-    def boosted(fitted):
-        return next(view for view in fitted.model_.blocks if view.tag == "boosted trees")
-
     updated = model.with_priors(None).partial_fit(NEW[:50], np.full(50, 2))
     same(boosted(updated).counts[0], np.bincount(np.r_[y, [2] * 50]))
     assert log_loss(updated, NEW, TRUTH) < 1.02 * log_loss(model, NEW, TRUTH)
@@ -88,10 +89,12 @@ def test_later_rows_add_to_the_boosted_trees(model):
     assert log_loss(kept, NEW, TRUTH) < 1.01 * log_loss(model, NEW, TRUTH)
 
 
-def test_leaving_one_out_does_not_flatter_it(model):
-    held_out = leave_one_out(BayesClassifier(), X, y)
-    loss = -np.log(held_out[np.arange(len(y)), y]).mean()
-    assert 0.98 < loss / log_loss(model, NEW, TRUTH) < 1.08
+def test_leaving_one_out_does_not_flatter_the_boosted_trees(model):
+    """With shuffled labels, anything that the scores know of them is a leak."""
+    shuffled = np.random.default_rng(FIRST_SEED).permutation(y[:6000])
+    rows = model.model_.prepared(model.as_batch(X[:6000]))
+    scores = boosted(model).leave_one_out(rows, shuffled)
+    assert abs(np.corrcoef(scores[1] - scores[0], shuffled)[0, 1]) < 0.06
 
 
 def test_a_kept_sample_is_no_larger_for_it(tmp_path):

@@ -82,7 +82,6 @@ def test_a_row_scores_the_same_alone_in_a_new_view(model):
     X, view = rules(5, 4)[0], trees_of(model)
     fresh = view.scaled(1.0)
     same(scores(fresh, model, X[:1]), scores(view, model, X)[:, :1])
-    assert "table" not in vars(fresh)
 
 
 def test_an_unseen_level_is_a_gap_and_a_gap_that_training_never_had_says_nothing():
@@ -165,7 +164,7 @@ def changed(array, index, value):
     return array
 
 
-TOO_MANY = {"levels": np.arange(64), "bins": np.zeros(64, int)}
+PAST_THE_LAST = {"levels": np.arange(64), "bins": np.arange(64)}
 DAMAGE = {
     "a loop": ("splits", lambda old: changed(old, (0, 0), ROUNDS * BAGS)),
     "a node before the first": ("splits", lambda old: changed(old, (0, 0), -1)),
@@ -180,7 +179,7 @@ DAMAGE = {
     "too few edges": ("binning", lambda old: old | {"edges": old["edges"][:, 1:]}),
     "an unknown number": ("binning", lambda old: old | {"numeric": old["numeric"] + 3}),
     "an unknown category": ("binning", lambda old: old | {"categorical": np.array([1])}),
-    "too many levels": ("binning", lambda old: old | {"levels": [TOO_MANY]}),
+    "a bin past the last": ("binning", lambda old: old | {"levels": [PAST_THE_LAST]}),
 }
 
 

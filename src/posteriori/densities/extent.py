@@ -57,14 +57,16 @@ class Extent:
     @staticmethod
     def of(rows: Array) -> "Extent":
         """Return the body of these rows, with a range that is yet to cover any."""
-        ordered = np.sort(rows, axis=0)  # NaN comes last.
+        ordered = np.sort(np.ascontiguousarray(rows.T))  # NaN comes last.
         is_new = ordered == ordered
-        is_new[1:] &= ordered[1:] > ordered[:-1]
-        ranks = is_new.cumsum(axis=0)
-        n_distinct = ranks[-1]
-        n_left_out = np.round(_TAIL_SHARE * n_distinct + 0.013)
-        places = [(ranks > n_left_out).argmax(axis=0), (ranks >= n_distinct - n_left_out).argmax(0)]
-        body = np.nan_to_num(np.take_along_axis(ordered, np.array(places), axis=0))
+        is_new[:, 1:] &= ordered[:, 1:] > ordered[:, :-1]
+        distinct = np.append(ordered[is_new], np.nan)  # One column after another.
+        n_distinct = np.count_nonzero(is_new, axis=1)
+        ends = n_distinct.cumsum()
+        # The odd fraction keeps round counts off the border between two results.
+        n_left_out = np.round(_TAIL_SHARE * n_distinct + 0.013).astype(np.int64)
+        body = distinct[np.array([ends - n_distinct + n_left_out, ends - 1 - n_left_out])]
+        body = np.where(n_distinct > 0, np.nan_to_num(body), 0.0)
         return Extent(body, np.full(body.shape, np.nan))
 
     def covering(self, rows: Array) -> "Extent":

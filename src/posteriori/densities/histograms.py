@@ -12,6 +12,7 @@ import numpy as np
 from posteriori.densities.discrete import LevelAxis
 from posteriori.kernels.binning import GAP
 from posteriori.kernels.compiler import Array
+from posteriori.kernels.histograms import add_left_out_losses
 from posteriori.statistics.scatter import reciprocal
 
 N_BINS = GAP + 1
@@ -72,31 +73,29 @@ def log_ratios(counts: Array, poolings: Array, axis: LevelAxis, units: Array) ->
         return np.zeros_like(counts)
     class_totals = axis.total(counts)
     inverse_total = reciprocal(class_totals.sum(axis=0))
-    class_shares = class_totals * inverse_total
-    unit = np.where(inverse_total > 0, units @ class_shares, 1.0)
+    class_shares = np.ascontiguousarray(class_totals * inverse_total)
+    level_units = np.where(inverse_total > 0, units @ class_shares, 1.0)
     level_sizes = poolings.sum(axis=1)
-    floors = _CLASS_PSEUDO_ROWS * unit * level_sizes * inverse_total
-    pseudo_rows = _PSEUDO_ROWS[:, None, None] * unit
+    floors = _CLASS_PSEUDO_ROWS * level_units * level_sizes * inverse_total
+    pooled = np.add(poolings, floors[:, None], order="C")
 
-    # A smoothing is a number of pseudo-rows and a pooling. These are its first two axes.
-    totals = level_sizes + len(counts) * floors + pseudo_rows
-    classes, levels = counts.nonzero()
-    seen = counts[classes, levels]
-    one_row = np.minimum(seen, units[classes])
-    own = poolings[:, classes, levels] + floors[:, levels] - one_row
-    left_out = own + pseudo_rows[..., levels] * class_shares[classes, levels]
-    left_out /= totals[..., levels] - one_row
-    log_likelihoods = np.log(left_out) * (seen / unit[levels])
-    n_columns = len(axis.sizes)
-    by_cell = log_likelihoods.reshape(totals[..., 0].size, -1)
-    fits = np.array([np.bincount(axis.columns[levels], each, n_columns) for each in by_cell])
-    beliefs = np.exp(fits - fits.max(axis=0))
-    beliefs = (beliefs / beliefs.sum(axis=0))[:, axis.columns].reshape(totals.shape) / totals
+    # A smoothing is a pooling and a number of pseudo-rows. Each column believes in it as far as it
+    # predicts that column's rows, left out one at a time.
+    losses = np.zeros((len(axis.sizes), len(pooled), len(_PSEUDO_ROWS)))
+    rows = np.ascontiguousarray(counts), pooled, class_shares, units, level_units, axis.columns
+    add_left_out_losses(*rows, _PSEUDO_ROWS, losses)
+    beliefs = np.exp(losses.min(axis=(1, 2), keepdims=True) - losses)
+    beliefs /= beliefs.sum(axis=(1, 2), keepdims=True)
 
-    # The mean of the smoothings' P(class | level), and then Bayes' rule backward.
-    by_pooling = beliefs.sum(axis=0)
-    posteriors = np.einsum("pl,pkl->kl", by_pooling, poolings) + (by_pooling * floors).sum(axis=0)
-    posteriors += (beliefs * pseudo_rows).sum(axis=(0, 1)) * class_shares
-    priors = axis.total(posteriors * counts.sum(axis=0) * inverse_total)
+    # The mean over the smoothings of P(class | level).
+    pseudo_rows = _PSEUDO_ROWS[:, None, None] * level_units
+    factors = beliefs.T.repeat(axis.sizes, axis=2)  # (pseudo-rows, poolings, levels)
+    factors /= level_sizes + len(counts) * floors + pseudo_rows
+    by_pooling = factors.sum(axis=0)
+    posteriors = np.einsum("pl,pkl->kl", by_pooling, pooled)
+    posteriors += _PSEUDO_ROWS @ factors.sum(axis=1) * level_units * class_shares
+
+    # Bayes' rule backward, with the priors that these posteriors imply.
+    priors = axis.total(posteriors * (counts.sum(axis=0) * inverse_total))
     is_known = (level_sizes[-1] > 0) & (priors > 0) & (posteriors > 0)
     return np.log(np.divide(posteriors, priors, out=np.ones_like(priors), where=is_known))

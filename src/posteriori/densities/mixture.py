@@ -166,8 +166,9 @@ def student(squared: Array, dims: Array, dof: float, offsets: Array, ends: Any) 
 
 def log_constants(dims: Array, dof: float) -> Array:
     """The part of a Student-t log density that depends only on the number of dimensions."""
+    from scipy.special import gammaln
+
     if dof >= GAUSSIAN:
         return -dims / 2 * LOG_2PI
-    sizes, which = np.unique(dims, return_inverse=True)
-    gammas = np.array([math.lgamma((dof + size) / 2) - math.lgamma(dof / 2) for size in sizes])
-    return gammas[which] - dims / 2 * (LOG_2PI + math.log(dof / 2))
+    gammas = gammaln((dof + dims) / 2) - math.lgamma(dof / 2)
+    return gammas - dims / 2 * (LOG_2PI + math.log(dof / 2))

@@ -61,8 +61,11 @@ class Transform:
 
     def log_slopes(self, rows: Array) -> Array:
         """(rows, columns): the log derivative, by which the transform scales a density."""
+        linear = np.log(self.gains / self.widths)
+        if not self.asinh:
+            return np.where(rows == rows, linear, np.nan)
         plain = ((rows - self.centres) / self.widths).clip(-FARTHEST, FARTHEST)
-        return np.log(self.gains / self.widths) - self.asinh * np.log1p(plain**2) / 2
+        return linear - np.log1p(plain**2) / 2
 
     def convert(self, moments: Moments, source: "Transform") -> Moments:
         """Moments measured under `source`, as they would about be under this transform.
@@ -90,5 +93,6 @@ def varying(rows: Array) -> Array:
 def _medians(rows: Array) -> Array:
     """Of each column's observed cells, or 0 where there are none."""
     counts = (rows == rows).sum(axis=0)
+    ordered = np.sort(np.ascontiguousarray(rows.T))  # NaN comes last.
     middle = np.array([(counts - 1) // 2, counts // 2]).clip(0)
-    return np.nan_to_num(np.take_along_axis(np.sort(rows, axis=0), middle, axis=0).mean(axis=0))
+    return np.nan_to_num(np.take_along_axis(ordered, middle.T, axis=1).mean(axis=1))

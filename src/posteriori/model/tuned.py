@@ -30,7 +30,7 @@ _OUTGROWN = 0.75  # The share of a new sample that tuning must have missed for t
 def capacity(schema: Schema) -> int:
     """The rows in a full tuning sample: fewer of a wide table, to bound its memory."""
     width = len(schema.names) - len(schema.positions(Kind.IGNORED))
-    return min(max(2**22 // width, 200), TUNING_ROWS)
+    return min(max(2**23 // width, 200), TUNING_ROWS)
 
 
 def rows_for_tuning(specification: Search, schema: Schema, weights: Array, n_rows: int) -> Array:

@@ -26,9 +26,9 @@ _LEAST_ROWS_FOR_THREADS = 1000  # Fewer do not repay a second thread.
 # A node tries this share of the columns. Past this many it tries their root, as random forests do.
 _TRIED_SHARE = 0.6
 _MOST_TRIES = 10
-# A row counts as its miss under earlier trees, plus so many times the mean miss, round by round.
+# A row counts as its miss under earlier trees, plus so many times the mean miss, by turns.
 # Uneven rounds find the borders of the classes, and even ones guard against noisy labels.
-_EVENNESS = (0.1, 0.1, 1.0, 1.0)
+_EVENNESS = (0.1, 1.0)
 _NO_TARGETS = np.empty(0)
 
 
@@ -175,27 +175,32 @@ class BinnedRows:
     ) -> tuple[list[Tree], Array]:
         """Return trees, and the out-of-bag (terms, rows, classes) scores of the `scored` rows.
 
-        Rounds take turns at best and random cuts, and each attends more to the rows that earlier
-        ones got wrong (Breiman's arcing). That shapes the cells only: counts use plain weights.
+        Rounds come in pairs, one of best cuts and one of random ones. Each pair attends more to
+        the rows that earlier ones got wrong (Breiman's arcing). That shapes the cells only: counts
+        use plain weights.
         """
-        out_of_bag = _OutOfBag(self, scored)
+        by_cuts = {at_random: _OutOfBag(self, scored) for at_random in (False, True)}
         grown: list[Tree] = []
-        for n_done in range(rounds):
-            misses = (1 - out_of_bag.fits / max(n_done, 1)).clip(1e-6)
-            evenness = _EVENNESS[n_done % len(_EVENNESS)]
+        for pair in range(rounds // 2):
+            fits = sum(each.fits for each in by_cuts.values()) / max(2 * pair, 1)
+            misses = np.clip(1 - fits, 1e-6, None)
+            evenness = _EVENNESS[pair % len(_EVENNESS)]
             attention = self.weights * (misses + evenness * misses.mean())
-            parts = self._parts(random)
-            seeds = random.integers(2**31, size=BAGS).tolist()
-            jobs = [(parts == part, seed) for part, seed in enumerate(seeds)]
-            grow = partial(self._grow_bag, out_of_bag, attention / attention.mean(), n_done % 2 > 0)
+            jobs = []
+            for at_random, out_of_bag in by_cuts.items():
+                parts = self._parts(random)
+                seeds = random.integers(2**31, size=BAGS).tolist()
+                jobs += [
+                    _Job(parts == part, seed, at_random, out_of_bag)
+                    for part, seed in enumerate(seeds)
+                ]
+            grow = partial(self._grow_bag, attention / attention.mean())
             grown += in_parallel(grow, jobs, light=len(self.labels) < _LEAST_ROWS_FOR_THREADS)
-        return grown, out_of_bag.terms() / rounds
+        return grown, sum(each.terms() for each in by_cuts.values()) / rounds
 
-    def _grow_bag(
-        self, out_of_bag: "_OutOfBag", attention: Array, at_random: bool, job: tuple[Array, int]
-    ) -> Tree:
-        """Return a tree on all but the job's rows, after scoring those."""
-        outside, seed = job
+    def _grow_bag(self, attention: Array, job: "_Job") -> Tree:
+        """Return a tree on the rows that are not outside its bag, after scoring those that are."""
+        outside, seed, at_random, out_of_bag = job
         n_rows, width = self.bins.shape
         room = min(most_splits(self.n_classes), n_rows)
         forest = self.grow_tree(
@@ -264,3 +269,12 @@ class _OutOfBag:
         """Return the scored rows' (terms, rows, classes) scores."""
         log_ratios = np.log(self._ratios.transpose(1, 0, 2))
         return terms_of(log_ratios, self._narrowing[self._scored], self._rows.shares)
+
+
+class _Job(NamedTuple):
+    """One tree to grow."""
+
+    outside: Array  # (rows,): whether each is left out of its bag.
+    seed: int
+    at_random: bool  # Whether its cuts are.
+    out_of_bag: _OutOfBag

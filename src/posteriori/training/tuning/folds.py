@@ -19,6 +19,7 @@ N_FOLDS = 5  # A fold's model then has most of the rows, at five times the work.
 # Further folds are skipped once this many rows have been held out.
 _ENOUGH_ROWS = 3000
 _MOST_SCORES = 2**18  # Held-out rows times classes, which bounds the memory of each candidate.
+_SLOW_PRODUCTS = 2**31  # Multiplications. Tuning needs several times these, and so some seconds.
 PENALTY = 5.0  # How firmly a view's weight is drawn toward the anchor.
 
 
@@ -146,6 +147,17 @@ class Folds:
     def held_weights(self) -> Array:
         """What each held-out row counts for in the loss."""
         return self.weights[self.rows] * self.independence * self.is_scorable
+
+    @cached_property
+    def n_scorable(self) -> int:
+        return int(np.count_nonzero(self.held_weights))
+
+    @property
+    def is_mostly_noise(self) -> bool:
+        """Whether a covariance of all numeric columns would be slow, and mostly of idle ones."""
+        n_rows, width = self.batch.numeric.shape
+        is_slow = n_rows * width * min(n_rows, width) > _SLOW_PRODUCTS
+        return is_slow and self.informative[:width].sum() < width / 2
 
     def nulls(self, surprises: Array) -> ClassNulls:
         """Return the null distributions of these (classes, rows) held-out surprises."""

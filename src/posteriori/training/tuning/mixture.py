@@ -1,8 +1,8 @@
 """Searching for views of the numeric columns: on their own scale or asinh, from coarse to fine."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +71,54 @@ class _Scale(NamedTuple):
     log_slopes: Array  # (columns,): what it adds to the held-out rows' log density.
 
 
+@dataclass(frozen=True)
+class _Searcher:
+    """Tries mixtures of some columns, on each of the two scales."""
+
+    folds: Folds
+    specification: Search
+    scales: list[_Scale]  # Without asinh, and with it.
+    coarsest: int  # The components a class of the first step.
+
+    def step(
+        self, columns: Array, most: int, only: MixtureBlock | None = None, diagonal: bool = False
+    ) -> list[list[Trial]]:
+        """Return the trials on each scale, or `only` on that of a view, of `most` components."""
+        scales = [self.scales[only.transform.asinh]] if only else self.scales
+        covariance = "diagonal" if diagonal else self.specification.covariance
+        run = partial(self._trials, columns, most, covariance)
+        is_light = self.scales[0].rows.size < _FEWEST_CELLS_FOR_THREADS
+        return [trials for trials in in_parallel(run, scales, light=is_light) if trials]
+
+    def _trials(self, columns: Array, most: int, covariance: str, scale: _Scale) -> list[Trial]:
+        folds = self.folds
+        n_rows, width = scale.rows.shape
+        count = np.minimum(np.bincount(folds.labels) // ROWS_PER_CENTRE, most).clip(1).sum()
+        shapes = _shapes(covariance, most == self.coarsest, count, n_rows, len(columns))
+        if not shapes:
+            return []
+        rows = scale.rows if len(columns) == width else scale.rows.take(columns, axis=1)
+        seed = self.specification.random_state
+        centres, owners = centres_by_class(rows, folds.labels, folds.n_classes, most, seed)
+        log_slope = scale.log_slopes[columns].sum()
+        trials = []
+        for structure, grid in shapes.items():
+            blank = MixtureBlock(
+                weights=np.empty(0),
+                regularisations=tuple(grid),
+                width=width,
+                columns=columns,
+                transform=scale.transform.select(columns),
+                max_components=most,
+                centres=centres,
+                owners=owners,
+                moments=no_moments(structure),
+            )
+            mixture = HeldOutMixture(folds, blank, rows, folds.weights, log_slope)
+            trials += mixture.trials(needed=_STANDBYS if blank.is_coarsest else ())
+        return trials
+
+
 def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list[Proposal]:
     """Propose the best classifier at each scale and number of components, and the best density."""
     if not folds.n_numeric:
@@ -78,58 +126,95 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     numbers = as_rows(folds.batch.numeric)
     scales = [_scale(folds, numbers, transform) for transform in Transform.both(numbers)]
     coarsest, *finer = _ladder(folds, specification)
-
-    def step(columns: Array, most: int, tried: list[_Scale] = scales) -> list[list[Trial]]:
-        """Return the trials on each scale, with up to `most` components a class."""
-        run = partial(_trials, folds, specification, columns, most, most == coarsest)
-        is_light = numbers.size < _FEWEST_CELLS_FOR_THREADS
-        return [trials for trials in in_parallel(run, tried, light=is_light) if trials]
+    searcher = _Searcher(folds, specification, scales, coarsest)
 
     # A density needs every column. A classifier is better off without noise.
     every = np.arange(folds.n_numeric)
     is_safe = _are_safe(folds, specification)
-    is_harmless = ~varying(numbers) | specification.is_plain
-    telling = np.flatnonzero(is_safe & (folds.informative[every] | is_harmless))
-    is_screened = len(telling) < len(every)
-    whole = step(every, coarsest)
-    on_telling = step(telling, coarsest) if is_screened and len(telling) else []
+    is_telling = is_safe.copy()
+    if not specification.is_plain:
+        is_telling &= folds.informative[every] | ~varying(numbers)  # A constant does no harm.
+    telling = every[is_telling]
+    skips_noise = folds.is_mostly_noise and not specification.is_plain
+    on_every = searcher.step(every, coarsest, diagonal=skips_noise)
+    on_telling = searcher.step(telling, coarsest) if 0 < len(telling) < len(every) else []
     # The screen may miss weak columns, so all the safe ones get a chance too.
+    on_safe = []
     if is_safe.all():
-        on_safe = whole
-    else:
-        on_safe = step(every[is_safe], coarsest) if len(telling) < is_safe.sum() else []
+        on_safe = on_every
+    elif len(telling) < is_safe.sum():
+        on_safe = searcher.step(every[is_safe], coarsest, diagonal=skips_noise)
     rivals = list(map(best, on_telling + on_safe))
 
-    loss = None
-    for most in finer if len(telling) else ():
-        if not (found := step(telling, most)):
-            break
-        before = loss or weigh(folds, [*earlier, _proposal(rivals)]).loss
-        on_telling += found
-        rivals += map(best, found)
-        loss = weigh(folds, [*earlier, _proposal(rivals)]).loss
-        # One step may not be enough for a tangled shape to show beside the other views.
-        is_promising = most == finer[0] and _components(best(rivals)) == most
-        # The next step costs four times as much, and seldom gains twice as much.
-        enough = max(_FINER_GAIN, wanted_gain(folds, 4 * rivals[-1].cost) / 2)
-        if loss > (1 - enough) * before and not is_promising:
-            break
+    if len(telling):
+        on_finer = _refinements(searcher, telling, finer, rivals, earlier)
+        rivals += map(best, on_finer)
+        on_telling += on_finer
 
-    finest = max(_FINEST_DENSITY, coarsest)
-    densities = [each for trials in on_telling for each in trials if _components(each) <= finest]
-    if is_screened:  # The shape that suits the telling columns is tried on all of them.
-        shape = densest(densities).mixture.blank if densities else None
-        densities = []
-        if shape and shape.max_components > coarsest:
-            whole += step(every, shape.max_components, [scales[shape.transform.asinh]])
-    density = densest([each for trials in whole for each in trials] + densities)
-
-    standbys = [each for each in whole[0] if each.regularisation in _STANDBYS]
+    standbys = [each for each in on_every[0] if each.regularisation in _STANDBYS]
     if specification.is_plain:
         standbys = []
+    density = _density(searcher, on_every, on_telling)
     if len(folds.rows) < _FEWEST_ROWS_TO_DROP_CORRELATIONS:
         density = next((each for each in standbys if each.regularisation == _ROBUST_QDA), density)
     return [_proposal(rivals, density, standbys)]
+
+
+def _refinements(
+    searcher: _Searcher,
+    columns: Array,
+    ladder: list[int],
+    coarse: list[Trial],
+    earlier: list[Proposal],
+) -> list[list[Trial]]:
+    """Return the trials of ever finer mixtures, for as long as the last step lowered the loss."""
+
+    def stacked_loss(rivals: list[Trial]) -> float:
+        return weigh(searcher.folds, [*earlier, _proposal(rivals)]).loss
+
+    found: list[list[Trial]] = []
+    rivals = coarse.copy()
+    leader = None  # Past the first step, only its scale is tried.
+    for most in ladder:
+        latest = searcher.step(columns, most, only=leader)
+        if not latest:
+            break
+        if not found:
+            loss = stacked_loss(rivals)
+        found += latest
+        winners = list(map(best, latest))
+        rivals += winners
+        if most == ladder[-1]:
+            break
+        loss_before, loss = loss, stacked_loss(rivals)
+
+        # The next step costs four times as much, and seldom gains twice as much.
+        enough = max(_FINER_GAIN, wanted_gain(searcher.folds, 4 * winners[-1].cost) / 2)
+        # One step may not be enough for a tangled shape to show beside the other views.
+        is_promising = most == ladder[0] and best(rivals) in winners
+        if loss > (1 - enough) * loss_before and not is_promising:
+            break
+        leader = best(winners).mixture.blank
+    return found
+
+
+def _density(
+    searcher: _Searcher, on_every: list[list[Trial]], on_telling: list[list[Trial]]
+) -> Trial:
+    """Return the densest trial of all the columns, given those on the telling ones too."""
+    trials = list(chain(*on_every))
+    every = trials[0].mixture.blank.columns
+    finest = max(_FINEST_DENSITY, searcher.coarsest)
+    others = [each for each in chain(*on_telling) if _components(each) <= finest]
+    if not others:
+        return densest(trials)
+    shape = densest(others).mixture.blank
+    if len(shape.columns) == len(every):
+        return densest(trials + others)
+    # The shape that suits the telling columns is tried on all of them.
+    if shape.max_components > searcher.coarsest:
+        trials += chain(*searcher.step(every, shape.max_components, only=shape))
+    return densest(trials)
 
 
 def _components(trial: Trial) -> int:
@@ -165,10 +250,7 @@ def _ladder(folds: Folds, specification: Search) -> list[int]:
     if isinstance(specification.components, int):
         return [specification.components]
     most = np.bincount(folds.labels).max() // ROWS_PER_CENTRE
-    return [
-        1,
-        *(step for below, step in pairwise(LADDER) if most > 1.5 * below),
-    ]
+    return [1] + [step for below, step in pairwise(LADDER) if most > 1.5 * below]
 
 
 def _shapes(
@@ -178,8 +260,11 @@ def _shapes(
     full = _FULL if is_coarsest else _CLUSTERS
     if covariance != "auto":
         asked = Structure(covariance)
-        cells = {Structure.FULL: count * width, Structure.SHARED: width}.get(asked, count) * width
-        grid = {Structure.FULL: full, Structure.SHARED: _SHARED}.get(asked, _DIAGONAL)
+        grid, cells = {
+            Structure.FULL: (full, count * width**2),
+            Structure.SHARED: (_SHARED, width**2),
+            Structure.DIAGONAL: (_DIAGONAL, count * width),
+        }[asked]
         return {asked: grid} if is_coarsest or cells <= _MOST_NARROW_CELLS else {}
     diagonal = _DIAGONAL + _SHARED_DIAGONAL
     if count * width**2 <= (_MOST_NARROW_CELLS if width <= NARROW else MOST_CELLS):
@@ -189,36 +274,6 @@ def _shapes(
     if min(n_rows, width) * width > _MOST_SHARED_CELLS:
         return {Structure.DIAGONAL: diagonal}
     return {Structure.SHARED: _WIDE_SHARED, Structure.DIAGONAL: diagonal}
-
-
-def _trials(
-    folds: Folds, specification: Search, columns: Array, most: int, is_coarsest: bool, scale: _Scale
-) -> list[Trial]:
-    n_rows, width = scale.rows.shape
-    count = np.minimum(np.bincount(folds.labels) // ROWS_PER_CENTRE, most).clip(1).sum()
-    shapes = _shapes(specification.covariance, is_coarsest, count, n_rows, len(columns))
-    if not shapes:
-        return []
-    rows = scale.rows if len(columns) == width else scale.rows.take(columns, axis=1)
-    centres, owners = centres_by_class(
-        rows, folds.labels, folds.n_classes, most, specification.random_state
-    )
-    trials = []
-    for structure, grid in shapes.items():
-        blank = MixtureBlock(
-            weights=np.empty(0),
-            regularisations=tuple(grid),
-            width=width,
-            columns=columns,
-            transform=scale.transform.select(columns),
-            max_components=most,
-            centres=centres,
-            owners=owners,
-            moments=no_moments(structure),
-        )
-        mixture = HeldOutMixture(folds, blank, rows, folds.weights, scale.log_slopes[columns].sum())
-        trials += mixture.trials(needed=_STANDBYS if blank.is_coarsest else ())
-    return trials
 
 
 def _proposal(

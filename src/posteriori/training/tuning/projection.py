@@ -42,7 +42,9 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
         and (most == 1 or 2 * largest > most * ROWS_PER_CENTRE)
     }
     counts = {most: count for most, count in counts.items() if count >= _FEWEST_AXES}
-    if width <= NARROW or specification.is_plain or not counts or not folds.held:
+    if width <= NARROW or specification.is_plain or not counts:
+        return []
+    if folds.is_mostly_noise or not folds.held:
         return []
     # A column that some class lacks would tell that class by its filled cells.
     rows = np.where(folds.lacking[:, :width].any(axis=0), np.nan, as_rows(folds.batch.numeric))

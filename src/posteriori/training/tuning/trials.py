@@ -4,15 +4,17 @@ The mixture is measured once, on all the rows, and each row is then left out in 
 that fails, as for rows that come in groups, there is a mixture for each fold.
 """
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import groupby
 
 import numpy as np
 
 from posteriori.densities.left_out import LeftOut, Members
 from posteriori.densities.mixture import Regularisation, log_constants, student
 from posteriori.kernels.compiler import Array
-from posteriori.kernels.threads import spans
+from posteriori.kernels.threads import in_parallel
 from posteriori.model.blocks.mixture import MixtureBlock
 from posteriori.statistics.clusters import assign
 from posteriori.training.tuning.folds import Folds
@@ -22,15 +24,18 @@ _EM_ROUNDS = 2  # The ridge moves the estimates further than later rounds would.
 _SCARCE_ROWS_A_COLUMN = 1.5
 _FEW_GAPS = 0.002  # Of the cells. Fewer change no divisor enough to matter.
 _SPAN_CELLS = 2**17  # Distances held at a time, which then stay in the cache.
-# So many rows tell good regularisations from bad. Only the best two meet the others.
+# So many rows tell good regularisations from bad. Only the best meet the others.
 _FIRST_STAGE_ROWS = 300
-_FINALISTS = 2
 # The centres were placed on the held-out rows too, which flatters a fine mixture's density by about
 # this many nats a cell, times the logarithm of its components.
 _CENTRE_BIAS = 0.01
 # Nats that a ridge must save for each factor of e by which it is smaller. Where all ridges classify
 # well the largest should win, since the scale of its scores changes least when more rows come.
 _RIDGE_PRICE = 0.1
+# This much more as the columns approach the rows. Under a small ridge all the held-out scores then
+# hang on a few directions, and can be right together by luck. It is from simulation on pure noise.
+_WIDE_RIDGE_PRICE = 1.0
+_ROWS_FOR_A_MEDIAN = 128  # Enough to place one within about a tenth of the spread.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,10 @@ class Trial:
     scores: Array  # Held out, times the temperature: (classes, rows).
     loss: float
     density: float  # The held-out rows' log density under their own classes.
+
+    @property
+    def untempered(self) -> Array:
+        return self.scores / self.temperature
 
     @property
     def cost(self) -> int:
@@ -98,84 +107,117 @@ class HeldOutMixture:
     def members(self, wanted: slice) -> list[Members]:
         """Return some of the held-out rows, in order, in pieces that each have their fit."""
         held = self.folds.held if self._needs_folds else [self.folds.rows]
-        pieces, start = [], 0
+        piece_size = _SPAN_CELLS // len(self.blank.owners) + 1
+        pieces = []
+        start = 0
         for fit, weights, rows in zip(self.fits, self._training_weights, held, strict=False):
             own = rows[max(wanted.start - start, 0) : max(wanted.stop - start, 0)]
             start += len(rows)
-            for span in (
-                spans(len(own), _SPAN_CELLS // len(self.blank.owners) + 1) if len(own) else ()
-            ):
-                at = own[span]
+            for first in range(0, len(own), piece_size):
+                at = own[first : first + piece_size]
                 pieces.append(Members(fit.components, self.rows[at], self.chosen[at], weights[at]))
         return pieces
 
     def distances(self, regularisation: Regularisation) -> list[LeftOut]:
         """Return those of all the held-out rows, in pieces."""
         pieces = self.members(slice(0, len(self.folds.rows)))
-        return [members.left_out(regularisation) for members in pieces]
+        return in_parallel(lambda members: members.left_out(regularisation), pieces)
 
     def trials(self, needed: tuple[Regularisation, ...] = ()) -> list[Trial]:
         """Return the trials of the promising regularisations, and of any that are `needed`."""
         n_held = len(self.folds.rows)
-        every = self.blank.regularisations
-        if n_held <= 2 * _FIRST_STAGE_ROWS or len(every) <= _FINALISTS:
-            return self._judged(self.folds, self._scores(every, slice(0, n_held)))
-        first = self._scores(every, slice(0, _FIRST_STAGE_ROWS))
-        trials = self._judged(self.folds.first(_FIRST_STAGE_ROWS), first)
-        leaders = [*sorted(trials, key=lambda each: each.loss)[:_FINALISTS], densest(trials)]
-        kept = [t.regularisation for t in trials if t in leaders or t.regularisation in needed]
-        later = self._scores(kept, slice(_FIRST_STAGE_ROWS, n_held))
-        return self._judged(self.folds, {key: np.hstack([first[key], later[key]]) for key in kept})
+        if n_held <= 2 * _FIRST_STAGE_ROWS:
+            return self._descending(self.folds, needed)
+        first_stage = self._descending(self.folds.first(_FIRST_STAGE_ROWS), needed)
 
-    def _scores(
-        self, regularisations: list[Regularisation] | tuple[Regularisation, ...], wanted: slice
-    ) -> dict[Regularisation, Array]:
-        """Return (classes, rows) log densities, without what all classes have in common."""
-        parts: dict[Regularisation, list[Array]] = {each: [] for each in regularisations}
-        for members in self.members(wanted):
-            gaussians = None
-            for regularisation in regularisations:
-                # Those that differ only in their tails stand side by side, and share distances.
-                if (needed := members.mixture.gaussians(regularisation)) is not gaussians:
-                    gaussians = needed
-                    squared, offsets, dims = members.left_out(regularisation)
-                ends = members.mixture.ends
-                parts[regularisation].append(
-                    student(squared, dims, regularisation.dof, offsets, ends)
-                )
-        return {regularisation: self.folds.join(each) for regularisation, each in parts.items()}
+        # A finer mixture has only its ridge to choose. A coarse one also has shapes and tails.
+        n_finalists = 2 if self.blank.max_components == 1 else 1
+        leaders = [*sorted(first_stage, key=_rank)[:n_finalists], densest(first_stage)]
+        finalists = [t for t in first_stage if t in leaders or t.regularisation in needed]
+        pieces = self.members(slice(_FIRST_STAGE_ROWS, n_held))
+        later = self._scores(pieces, [trial.regularisation for trial in finalists])
+        return [
+            self._judged(self.folds, trial.regularisation, np.hstack([trial.untempered, scores]))
+            for trial, scores in zip(finalists, later, strict=True)
+        ]
 
-    def _judged(self, folds: Folds, found: dict[Regularisation, Array]) -> list[Trial]:
-        columns = self.fits[0].components.columns
-        gaps = np.isnan(self.rows[folds.rows])
-        dims = (
-            len(columns) - gaps[:, columns].sum(axis=1) if gaps.any() else np.array([len(columns)])
-        )
-        bias = _CENTRE_BIAS * len(self.blank.columns) * np.log(self.blank.max_components)
-        tails = {regularisation.dof for regularisation in found}
-        constants = {
-            dof: ((log_constants(dims, dof) - bias) * folds.held_weights).sum() for dof in tails
-        }
-        trials = []
-        for regularisation, scores in found.items():
-            density = folds.truths(scores) @ folds.held_weights
-            density += constants[regularisation.dof] + self.log_slope
-            temperature = temperature_of(scores, int(np.count_nonzero(folds.held_weights)))
-            scores = temperature * scores
-            loss = folds.loss(scores)
-            trials.append(Trial(self, regularisation, temperature, scores, loss, density))
+    def _descending(self, folds: Folds, needed: tuple[Regularisation, ...]) -> list[Trial]:
+        """Return trials of each shape from its largest ridge down, for as long as that helps."""
+        pieces = self.members(slice(0, len(folds.rows)))
+        trials: list[Trial] = []
+        for _, of_shape in groupby(self.blank.regularisations, _shape):
+            so_far: list[Trial] = []
+            is_helping = True
+            for _, of_ridge in groupby(of_shape, lambda each: each.ridge):
+                wanted = [each for each in of_ridge if is_helping or each in needed]
+                judge = partial(self._judged, folds)
+                latest = list(map(judge, wanted, self._scores(pieces, wanted)))
+                so_far += latest
+                is_helping = is_helping and (best(so_far) in latest or densest(so_far) in latest)
+            trials += so_far
         return trials
+
+    def _scores(self, pieces: list[Members], regularisations: list[Regularisation]) -> list[Array]:
+        """Return (classes, rows) log densities for each, without what all classes share."""
+        for regularisation in regularisations:  # Derived once, before the threads need them.
+            for fit in self.fits:
+                fit.components.gaussians(regularisation)
+        by_piece = in_parallel(partial(_relative_densities, regularisations), pieces)
+        return [
+            self.folds.join([piece[j] for piece in by_piece]) for j in range(len(regularisations))
+        ]
+
+    @cached_property
+    def _dims(self) -> Array:
+        """Return the observed cells of each held-out row, or one number if they are complete."""
+        columns = self.fits[0].components.columns
+        gaps = np.isnan(self.rows)
+        if not gaps.any():
+            return np.array([len(columns)])
+        return len(columns) - gaps[self.folds.rows][:, columns].sum(axis=1)
+
+    def _judged(self, folds: Folds, regularisation: Regularisation, scores: Array) -> Trial:
+        """Return the trial of these scores, which are of the rows that the folds hold out."""
+        constants = log_constants(self._dims[: len(folds.rows)], regularisation.dof)
+        bias = _CENTRE_BIAS * len(self.blank.columns) * math.log(self.blank.max_components)
+        densities = folds.truths(scores) + (constants - bias)
+        density = float(densities @ folds.held_weights) + self.log_slope
+        temperature = temperature_of(scores, folds.n_scorable)
+        tempered = temperature * scores
+        return Trial(self, regularisation, temperature, tempered, folds.loss(tempered), density)
+
+
+def _shape(regularisation: Regularisation) -> tuple[float, bool]:
+    return regularisation.pooling, regularisation.diagonal
+
+
+def _relative_densities(regularisations: list[Regularisation], members: Members) -> list[Array]:
+    """Return the members' (classes, rows) scores under each regularisation."""
+    scores = []
+    gaussians = None
+    for regularisation in regularisations:
+        # Those that differ only in their tails stand side by side, and share distances.
+        needed = members.mixture.gaussians(regularisation)
+        if needed is not gaussians:
+            gaussians = needed
+            squared, offsets, dims = members.left_out(regularisation)
+        scores.append(student(squared, dims, regularisation.dof, offsets, members.mixture.ends))
+    return scores
 
 
 def best(trials: list[Trial]) -> Trial:
-    """Return the best classifier. With one class all losses are equal, and the density decides."""
+    """Return the best classifier."""
+    return min(trials, key=_rank)
 
-    def rank(trial: Trial) -> tuple[float, float]:
-        has_rivals = trial.mixture.folds.n_classes > 1
-        price = -_RIDGE_PRICE * np.log(trial.regularisation.ridge) * has_rivals
-        return trial.loss + price, -trial.density
 
-    return min(trials, key=rank)
+def _rank(trial: Trial) -> tuple[float, float]:
+    """Return a key that is least for the best. With one class, only the density differs."""
+    loss = trial.loss
+    if trial.mixture.folds.n_classes > 1:
+        n_rows, width = trial.mixture.rows.shape
+        price = _RIDGE_PRICE + _WIDE_RIDGE_PRICE * min(width / n_rows, 1)
+        loss -= price * math.log(trial.regularisation.ridge)
+    return loss, -trial.density
 
 
 def densest(trials: list[Trial]) -> Trial:
@@ -190,7 +232,7 @@ def temperature_of(scores: Array, n_held: int) -> float:
     """
     if len(scores) < 2 or not scores.size:
         return 1.0
-    ranked = np.sort(scores[:, :: scores.shape[1] // 128 + 1], axis=0)  # Enough for a median.
+    ranked = np.sort(scores[:, :: scores.shape[1] // _ROWS_FOR_A_MEDIAN + 1], axis=0)
     leads = np.sort(ranked[-1] - ranked[-2])
     allowed = _max_logit_margin(n_held)
     return float(allowed / max(leads[len(leads) // 2], allowed))
