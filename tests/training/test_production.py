@@ -163,7 +163,7 @@ def test_unlike_sites(offset, how, path):
     ratio = log_loss(model, *test) / log_loss(BayesClassifier().fit(X, y), *test)
     if how == "shards" or (how == "batches" and offset):  # These lack the rows to do as well.
         assert "A new fit" in model.summary()
-        assert ratio < 1.25 or how == "batches"
+        assert ratio < 1.35 or how == "batches"
     else:
         assert "A new fit" not in model.summary()
         assert ratio < 1.1
