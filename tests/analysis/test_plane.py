@@ -47,6 +47,17 @@ def test_the_default_pair_is_the_telling_one():
     assert plane_of(QDA().fit(X, y).model_).model.schema.names == ("x4", "x9")
 
 
+@pytest.mark.parametrize("kind", [LDA, BayesClassifier])
+@pytest.mark.parametrize(("n_gaps", "names"), [(2, ("x0", "x1")), (120, ("x0", "x2"))])
+def test_the_default_pair_allows_for_the_rows_that_it_could_not_show(kind, n_gaps, names):
+    y = np.arange(300) % 3
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    X += np.c_[4 * (y == 0), 4.5 * (y == 1), 3 * (y == 1)]
+    X[:n_gaps, 1] = np.nan
+    model = kind().fit(X, y).model_
+    assert plane_of(model, batch=read_batch(X, model.schema)).model.schema.names == names
+
+
 def test_refusals():
     X, y = table()
     for columns in ("x0", (0, 0), (0, 9), ("x0", "x1", "x2")):

@@ -20,6 +20,7 @@ DISCRIMINANT = "discriminant"
 # The search for the best pair takes the square of each of these.
 _CANDIDATES = 8
 _MOST_CLASSES = 200
+_MOST_ROWS = 1000  # So many give the share of rows that have a pair to within about 3 points.
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,16 @@ def points(coordinates: Array) -> Batch:
     return Batch(coordinates, Categories.none(len(coordinates)))
 
 
-def plane_of(model: Model, columns: Any = None) -> Plane:
-    """Return the plane of two names or positions, of "discriminant", or else the most telling."""
+def plane_of(model: Model, columns: Any = None, batch: Batch | None = None) -> Plane:
+    """Return the plane of two names or positions, of "discriminant", or else the most telling.
+
+    The most telling allows for the gaps of `batch`, the rows that are to be drawn.
+    """
     if len(density_of(model).gaussians.columns) < 2:
         raise ValueError("A plane needs two numeric columns that vary. Try plot.projection.")
     if isinstance(columns, str) and columns == DISCRIMINANT:
         return _discriminant(model)
-    return column_plane(model, column_pair(model, columns))
+    return column_plane(model, column_pair(model, columns, batch))
 
 
 def density_of(model: Model) -> ContinuousBlock:
@@ -78,12 +82,13 @@ def axis_names(fisher: Fisher) -> list[str]:
     return [f"discriminant {i} ({share:.0%} of separation)" for i, share in shares]
 
 
-def column_pair(model: Model, columns: Any) -> Array:
+def column_pair(model: Model, columns: Any, batch: Batch | None) -> Array:
     """Return the positions, among the numeric columns, of the pair that `columns` asks for."""
     modelled = density_of(model).gaussians.columns
     schema = model.schema
     if columns is None:
-        return modelled[_telling_pair(fisher_of(model)[0])]
+        fisher, _ = fisher_of(model)
+        return modelled[_telling_pair(fisher, _present_cells(batch, modelled))]
     names = schema.names_of(Kind.NUMERIC)
     usable = {names[j]: j for j in modelled}
     given = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
@@ -126,7 +131,7 @@ def _discriminant(model: Model) -> Plane:
     count = len(names)
     directions = fisher.axes[1][:count]
     # Two classes have only one direction. The column that separates least supplies the other.
-    spare = _by_separation(fisher)[::-1][: 2 - count]
+    spare = np.argsort(-_separations(fisher), kind="stable")[::-1][: 2 - count]
     scales = fisher.gaussians.covariance.variances[0, spare, None] ** -0.5
     extra = (np.arange(len(modelled)) == spare[:, None]) * scales
     names += [f"{model.schema.names_of(Kind.NUMERIC)[j]} (rescaled)" for j in modelled[spare]]
@@ -145,10 +150,22 @@ def _schema(model: Model, names: list[str]) -> Schema:
     return Schema(tuple(names), (Kind.NUMERIC,) * 2, target=model.schema.target)
 
 
-def _telling_pair(fisher: Fisher) -> Array:
-    """Return, of the best single columns, the two over which the classes overlap least."""
+def _present_cells(batch: Batch | None, columns: Array) -> Array:
+    """Return (rows, columns): where a sample of the rows has values, or else one complete row."""
+    if batch is None or not len(batch):
+        return np.ones((1, len(columns)), bool)
+    rows = np.linspace(0, len(batch) - 1, min(len(batch), _MOST_ROWS), dtype=np.int64)
+    return ~np.isnan(as_rows(batch.numeric[rows])[:, columns])
+
+
+def _telling_pair(fisher: Fisher, is_present: Array) -> Array:
+    """Return, of the best single columns, the two over which the classes overlap least.
+
+    A row that lacks either cell cannot be drawn, so it counts as if the classes coincided.
+    """
     gaussians = fisher.gaussians
-    ranked = _by_separation(fisher)[:_CANDIDATES]
+    separations = _separations(fisher) * is_present.mean(axis=0)
+    ranked = np.argsort(-separations, kind="stable")[:_CANDIDATES]
     largest = np.argsort(-fisher.priors, kind="stable")[:_MOST_CLASSES]
     means = gaussians.means[largest]
     roots = np.sqrt(fisher.priors[largest])
@@ -158,12 +175,14 @@ def _telling_pair(fisher: Fisher) -> Array:
         columns = np.array(pair)
         gaps = (means[:, None, columns] - means[:, columns]).reshape(-1, 2)
         squared = (gaussians.covariance.select(columns).solve(gaps) * gaps).sum(axis=1)
-        return float(roots @ np.triu(np.exp(-squared / 8).reshape(len(roots), -1), 1) @ roots)
+        drawn_share = is_present[:, columns].all(axis=1).mean()
+        coefficients = drawn_share * np.exp(-squared / 8) + (1 - drawn_share)
+        return float(roots @ np.triu(coefficients.reshape(len(roots), -1), 1) @ roots)
 
     return np.array(min(combinations(np.sort(ranked), 2), key=overlap))
 
 
-def _by_separation(fisher: Fisher) -> Array:
-    """Return the modelled columns, by falling ratio of variance between classes to that within."""
+def _separations(fisher: Fisher) -> Array:
+    """Return each modelled column's ratio of the variance between classes to that within."""
     between = fisher.priors @ (fisher.gaussians.means - fisher.centre) ** 2
-    return np.argsort(-between / fisher.gaussians.covariance.variances[0], kind="stable")
+    return between / fisher.gaussians.covariance.variances[0]

@@ -153,7 +153,7 @@ def animate(
     if sizes is None:
         sizes = curves.quotas(task, None, _FRAMES).sum(axis=1)
     whole = task.fit()
-    pair = column_pair(whole, columns)
+    pair = column_pair(whole, columns, task.batch)
     backdrop = Scene.on(column_plane(whole, pair), task.batch)
     # With the same seed, the curve is that of the very rows that are seen arriving.
     curve = curves.learning_curve(task, sizes, 1, shuffle, random_state)

@@ -43,7 +43,8 @@ class Scene:
     def of(estimator: Any, X: Any, y: Any, columns: Any, extent: Any = None) -> "Scene":
         """Return the scene that a public function's arguments ask for."""
         model = model_of(estimator)
-        scene = Scene.on(plane_of(model, columns), batch_of(estimator, X, y), extent)
+        batch = batch_of(estimator, X, y)
+        scene = Scene.on(plane_of(model, columns, batch), batch, extent)
         is_fisher = isinstance(columns, str) and is_wide(model)
         return replace(scene, remark=FLATTERED) if is_fisher else scene
 
