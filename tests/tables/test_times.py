@@ -207,6 +207,12 @@ def test_durations_and_times_of_day_are_seconds(form):
     assert contents(read(form(X)))[0] == [[90.5, 60], [None, 43_200], [200_000, 3601], [-3, 0]]
 
 
+def test_a_plain_number_among_times_is_told_of():
+    X = pd.DataFrame({"caught": [f"9:{minute}" for minute in range(10, 59)] + ["9.12"]})
+    with pytest.warns(UserWarning, match="'caught' mixes times and plain numbers"):
+        assert contents(read(X, np.arange(50) % 2))[0][-2:] == [[9 * 60 + 58], [9.12]]
+
+
 @pytest.mark.parametrize("form", [*FORMS[:1], pa.Table.from_pandas, "enum", "parquet"])
 def test_ordered_categories_are_their_ranks(tmp_path, form):
     grades = ["low", "mid", "high", "top"]

@@ -16,7 +16,10 @@ _LIMITS_NOTICE = (
     "has values beyond a detection limit. One such as <0.5 is read as half its limit, n.d. or <LOD "
     "as 0, and one such as >90 as its limit."
 )
-_DURATIONS_NOTICE = "has cells such as 1:30 among its numbers, which are read as seconds."
+_DURATIONS_NOTICE = (
+    "mixes times and plain numbers, which may not be on one scale: 1:30 is read as 90, but 1.30 "
+    "as 1.3."
+)
 
 
 def read_numbers(
