@@ -12,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from posteriori.cli.app import app
+from posteriori.report.page import _typicality
 from tests.support import table
 
 SECTIONS = [
@@ -53,6 +54,22 @@ def report(tmp_path):
     return write
 
 
+@pytest.fixture(autouse=True)
+def short_learning_curve(monkeypatch):
+    """The full curve takes 64 fits. Two repeats still give it bands."""
+    monkeypatch.setattr("posteriori.report.study._CURVE_STEPS", 3)
+    monkeypatch.setattr("posteriori.report.study._MOST_CURVE_REPEATS", 2)
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """For tests of the page's words, since drawing takes most of a report's time."""
+    monkeypatch.setattr("posteriori.report.figures._image", lambda *_: "data:,")
+
+
+words_only = pytest.mark.usefixtures("blank_figures")
+
+
 def section(page, name):
     inner = re.search(rf'id="{name}">(.*?)</(?:section|header)>', page, re.DOTALL)[1]
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", inner)).split())
@@ -77,6 +94,7 @@ def test_page_stands_alone_and_leaves_matplotlib_as_it_was(report, tmp_path, mon
     assert "The model gets “kind” right for" in section(page, "verdict")
 
 
+@words_only
 @pytest.mark.parametrize("most_rows", [20_000, 400])
 def test_a_planted_label_is_found_by_its_row_in_the_file(report, monkeypatch, most_rows):
     monkeypatch.setattr("posteriori.model.tuned.TUNING_ROWS", most_rows)
@@ -87,9 +105,11 @@ def test_a_planted_label_is_found_by_its_row_in_the_file(report, monkeypatch, mo
     assert re.search(rf"Looks like \w \w \w {planted + 1} ash \S+ oak ", section(page, "suspects"))
     assert str(frame.a[planted]) in section(page, "suspects")
     assert "left out 2 rows" in section(page, "problems")
+    assert "how the file was read" in section(page, "verdict").lower()
     assert ("random sample" in section(page, "verdict")) == (most_rows == 400)
 
 
+@words_only
 @pytest.mark.parametrize("words", [(), ("--model", "qda", "--loo")])
 def test_rows_unlike_their_own_class_are_listed(report, words):
     frame = trees((150, 150, 1))
@@ -102,12 +122,55 @@ def test_rows_unlike_their_own_class_are_listed(report, words):
     assert not re.search(r"\d ash (< )?0", text)
 
 
+@words_only
+def test_an_atypical_row_is_shown_with_its_oddest_number(report):
+    frame = trees((100, 100), apart=6)
+    frame = frame.assign(d=frame.a + frame.b**2, e=frame.b + frame.c**2, same=1.0)
+    frame["noise"] = np.random.default_rng(1).normal(size=200)
+    frame.loc[7, ["a", "noise"]] = np.nan, 12.5
+    text = section(report(frame, "--model", "lda"), "atypical")
+    assert re.search(r" 8 \w+ < 0.001 no class 12.5 noise ", text)
+
+
+def test_a_typicality_under_the_limit_is_not_rounded_up_to_it():
+    shown = [_typicality(value) for value in (0.0009, 0.0099, 0.01, 1.0)]
+    assert shown == ["< 0.001", "0.009", "0.010", "1.000"]
+
+
+@words_only
+def test_the_verdict_names_strong_columns_that_repeat_each_other_and_no_noise(report):
+    random = np.random.default_rng(0)
+    y = np.arange(600) % 2
+    size = random.normal(size=600) + 3 * y
+    frame = pd.DataFrame({"wing": size, "bill": size + 0.1 * random.normal(size=600), "kind": y})
+    frame["noise"] = random.normal(size=600)
+    twins = "The most evidence comes from “(wing|bill)”(,| and) “(wing|bill)”"
+    verdict = section(report(frame, "--model", "lda"), "verdict")
+    assert re.search(rf"{twins}\. No single column is clearly needed\.", verdict)
+    frame["claw"] = random.normal(size=600) + 1.5 * y
+    verdict = section(report(frame, "--model", "lda"), "verdict")
+    assert re.search(twins, verdict)
+    assert "The hardest to replace is “claw”." in verdict
+
+
+@words_only
+@pytest.mark.parametrize(("n_gaps", "n_rows", "n_columns"), [(30, 60, 3), (60, 90, 2)])
+def test_discriminant_functions_rest_on_most_rows(report, n_gaps, n_rows, n_columns):
+    frame = trees()
+    frame.loc[frame.sample(n_gaps, random_state=0).index, "b"] = np.nan
+    text = section(report(frame, "--model", "lda"), "canonical")
+    assert f"analysis of {n_rows} rows, {n_columns} columns" in text
+    assert ("Left out for too many gaps: “b”." in text) == (n_columns == 2)
+
+
+@words_only
 def test_a_model_that_calls_ordinary_rows_novel_is_told_on(report):
     X = np.random.default_rng(0).standard_t(2, size=(1500, 6))
     frame = pd.DataFrame(X).add_prefix("x").assign(kind=list("ab") * 750)
     assert "too many ordinary rows" in section(report(frame, "--model", "lda"), "atypical")
 
 
+@words_only
 def test_problems_are_named(report):
     frame = trees((40, 30, 4), apart=1).assign(same=1.0, id=range(74))
     frame["code"] = frame.kind.str.upper()
@@ -125,11 +188,13 @@ def test_problems_are_named(report):
         assert words in text
 
 
+@words_only
 def test_noise_is_not_called_a_result(report):
     verdict = section(report(trees((100, 100), apart=0).assign(kind=["a", "b"] * 100)), "verdict")
     assert "no clear sign" in verdict
 
 
+@words_only
 def test_a_subject_is_named_on_the_first_screen_until_it_is_the_group(report):
     random, patient = np.random.default_rng(0), np.arange(40).repeat(8)
     X = random.normal(size=(40, 12))[patient] + 0.2 * random.normal(size=(320, 12))

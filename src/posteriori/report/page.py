@@ -35,7 +35,12 @@ class Record(NamedTuple):
 
 
 def quoted_columns(study: Study) -> list[str]:
-    """Return the columns that the page shows of each row that it quotes."""
+    """Return the columns of which the page may quote a row's cell."""
+    return list(dict.fromkeys([*_leading_columns(study), *study.oddest_columns.values()]))
+
+
+def _leading_columns(study: Study) -> list[str]:
+    """Return the columns that the page shows of every row that it quotes."""
     return [study.task.schema.names[j] for j in study.telling[:_MOST_CELLS]]
 
 
@@ -69,13 +74,13 @@ def render(study: Study, source: str, notices: Sequence[str], records: Sequence[
         shown=shown.tolist(),
         profiles=profiles,
         ranked=study.ranking[:_MOST_RANKED],
-        problems=problems(study) + [("Reading", notice) for notice in notices],
+        problems=problems(study) + [("How the file was read", notice) for notice in notices],
         suspects=study.suspects.tolist(),
         outliers=study.outliers.tolist(),
         records=dict(zip(study.quoted_rows.tolist(), records, strict=True)),
         atypical_level=ATYPICAL,
         typicality_verdict=verdict.typicality(study.evaluation),
-        quoted_columns=quoted_columns(study),
+        leading_columns=_leading_columns(study),
         summary=summary(study.model),
     )
 
@@ -98,11 +103,17 @@ def _template() -> Template:
         counted=counted,
         colour=colour,
         chance=_chance,
-        p_value=p_value,
+        typicality=_typicality,
+        named=verdict.named,
         quoted=verdict.quoted,
         commas="{:,.0f}".format,
     )
     return environment.get_template("report.html")
+
+
+def _typicality(value: float) -> str:
+    """Return it rounded down, so that one under the limit is never shown as the limit itself."""
+    return p_value(np.floor(value * 1000) / 1000)
 
 
 def _chance(logarithm: float) -> str:

@@ -36,7 +36,7 @@ def problems(study: Study) -> list[Problem]:
         *_small_classes(study),
         *_gaps(task, numbers),
         *_constants(task, numbers),
-        *(("Fitting", warning) for warning in study.model.warnings()),
+        *(("How the model was fitted", warning) for warning in study.model.warnings()),
         *_columns_left_out(study.whole),
     ]
 

@@ -18,6 +18,7 @@ from posteriori.analysis.splits import Splits, split
 from posteriori.analysis.stepwise import Selection, Stepwise
 from posteriori.analysis.task import Fold, Task, labels_of
 from posteriori.analysis.validation import cross_validate
+from posteriori.kernels.compiler import as_rows
 from posteriori.model.model import Model
 from posteriori.tables.batch import Array
 from posteriori.tables.schema import Kind
@@ -30,6 +31,7 @@ _MOST_SUSPECTS = 15  # As many as a reader will look up.
 # Comparing the classes' Gaussians takes the square of the classes times the cube of the columns.
 _MOST_PAIRED_CLASSES = 60
 _MOST_PAIRED_COLUMNS = 200
+_LEAST_COMPLETE_SHARE = 0.5  # An analysis of complete rows should describe most of the table.
 # These bound the work, so that a page takes seconds rather than minutes.
 _CURVE_STEPS = 8
 _MOST_CURVE_REPEATS = 8
@@ -192,17 +194,50 @@ class Study:
         """The predictions whose cells the page quotes."""
         return np.union1d(self.suspects, self.outliers)
 
+    @cached_property
+    def oddest_columns(self) -> dict[int, str]:
+        """For each of `outliers`, the column of its number that is furthest from its class's mean.
+
+        The distance is in the class's standard deviations. A row with no such number is left out.
+        """
+        names = self.task.schema.names_of(Kind.NUMERIC)
+        numbers = as_rows(self.task.batch.numeric[:])
+        truth = self.task.truth
+        found = {}
+        for outlier in self.outliers.tolist():
+            row = self.evaluation.rows[outlier]
+            own_class = np.ma.masked_invalid(numbers[truth == truth[row]])
+            # Masked division also masks the gaps of the row, and columns that do not vary.
+            distances = abs(numbers[row] - own_class.mean(axis=0)) / own_class.std(axis=0)
+            if distances.count():
+                found[outlier] = names[distances.argmax()]
+        return found
+
     @property
     def is_flattered(self) -> bool:
         """Whether the model's own rows would look further apart than new ones."""
         return self.selection is not None or is_wide(self.model, self.evaluation.design.count())
 
     @cached_property
+    def gappy_columns(self) -> list[str]:
+        """The emptiest numeric columns, as many as must go for half of the rows to be complete.
+
+        The analyses that need complete rows leave these out. Two columns always remain.
+        """
+        names = self.task.schema.names_of(Kind.NUMERIC)
+        is_missing = np.isnan(as_rows(self.task.batch.numeric[:]))
+        fullest_first = np.argsort(is_missing.sum(axis=0), kind="stable")
+        is_complete = np.logical_and.accumulate(~is_missing[:, fullest_first], axis=1)
+        n_kept = np.count_nonzero(is_complete.mean(axis=0) >= _LEAST_COMPLETE_SHARE)
+        return [names[j] for j in np.sort(fullest_first[max(n_kept, 2) :])]
+
+    @cached_property
     def canonical(self) -> Canonical | None:
-        width = len(self.task.schema.positions(Kind.NUMERIC))
-        if 1 < width <= _MOST_PAIRED_COLUMNS and len(self.task.classes) <= _MOST_PAIRED_CLASSES:
+        task = self._without_gappy_columns
+        width = len(task.schema.positions(Kind.NUMERIC))
+        if 1 < width <= _MOST_PAIRED_COLUMNS and len(task.classes) <= _MOST_PAIRED_CLASSES:
             with suppress(ValueError):  # Without an inverse within classes there is none.
-                return canonical(self.task.schema, self.task.batch)
+                return canonical(task.schema, task.batch)
         return None
 
     @cached_property
@@ -227,13 +262,23 @@ class Study:
     def box_m(self) -> separation.BoxM | None:
         if self._has_few_gaussians:
             with suppress(ValueError):  # Without an inverse for every class there is no test.
-                return separation.box_m(self.task)
+                return separation.box_m(self._without_gappy_columns)
         return None
 
     @property
     def _validated(self) -> Task:
         """The task to validate, in which any choice of columns is made again in each fold."""
         return replace(self.whole, prepare=self.stepwise)
+
+    @property
+    def _without_gappy_columns(self) -> Task:
+        task = self.task
+        if not self.gappy_columns:
+            return task
+        is_kept = ~np.isin(task.schema.names_of(Kind.NUMERIC), self.gappy_columns)
+        numbers = as_rows(task.batch.numeric[:]).compress(is_kept, axis=1)
+        schema = task.schema.leaving_out(dict.fromkeys(self.gappy_columns, "too many gaps"))
+        return replace(task, schema=schema, batch=replace(task.batch, numeric=numbers))
 
     @property
     def _keeps_folds(self) -> bool:

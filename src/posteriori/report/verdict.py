@@ -17,6 +17,7 @@ from posteriori.tables.schema import Kind
 # The value of --model for each family.
 _OPTIONS = {"full": "qda", "shared": "lda", "naive": "naive", "tuned": "auto"}
 _NEGLIGIBLE_GAP = 0.03  # Between confidence and accuracy.
+_NOTABLE_EVIDENCE = 0.25  # As a share of the strongest column's, so that noise is not named.
 
 
 def quoted(text: object) -> str:
@@ -166,7 +167,10 @@ def _classes(study: Study) -> str:
 
 
 def _columns(study: Study) -> str:
-    """Return which columns the model needs."""
+    """Return which columns give the most evidence, and which the others make up for least.
+
+    Importance alone would pass over the strongest columns whenever they repeat each other.
+    """
     names = study.task.schema.names
     text = ""
     if study.selection:
@@ -175,14 +179,13 @@ def _columns(study: Study) -> str:
         text = f"Stepwise selection kept {kept}. "
     if not study.is_informed:
         return text + "None gives clear evidence."
+    evidence = study.importance.evidence
+    first, *others = study.telling[:3]
+    notable = [j for j in others if evidence[j] > _NOTABLE_EVIDENCE * evidence[first]]
+    text += f"The most evidence comes from {named(names[j] for j in [first, *notable])}."
     if not study.needed:
-        strongest = named(names[j] for j in study.telling[:3])
-        return text + f"No single one is clearly needed. The most evidence comes from {strongest}."
-    first, *others = (names[j] for j in study.needed)
-    text += f"The model would miss {quoted(first)} most."
-    if others:
-        text += f" It also needs {named(others, 3)}."
-    return text
+        return f"{text} No single column is clearly needed."
+    return f"{text} The hardest to replace is {quoted(names[study.needed[0]])}."
 
 
 def _choice(evaluation: Evaluation) -> str:
