@@ -1,6 +1,7 @@
 """From a study to its page."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +86,7 @@ def render(study: Study, source: str, notices: Sequence[str], records: Sequence[
     )
 
 
+@cache
 def _template() -> Template:
     """Return the page's template, with the filters that word its values."""
     environment = Environment(
