@@ -14,7 +14,7 @@ from posteriori.report.study import Study
 from posteriori.report.verdict import named, quoted
 from posteriori.tables.batch import Array
 from posteriori.tables.schema import Kind
-from posteriori.training.tuning.copies import comparable_cells
+from posteriori.training.tuning.hashing import comparable_cells
 
 _SMALL_CLASS = 10  # Rows. With fewer, the interval of a class's recall is about 30 points or more.
 _LOPSIDED = 10  # At this ratio of two classes' sizes, accuracy says little of the smaller.

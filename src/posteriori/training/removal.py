@@ -22,7 +22,7 @@ from posteriori.tables.levels import class_indices, locate
 from posteriori.tables.source import Source
 from posteriori.training import learning
 from posteriori.training.sample import sample_of
-from posteriori.training.tuning.copies import fingerprints
+from posteriori.training.tuning.hashing import fingerprints
 
 _NOTHING_LEFT = "Removing these rows would leave the model with none."
 # If this many of the rows should be in the sample and none is, they were not learned: the chance

@@ -1,70 +1,81 @@
-"""Finding rows that are not separate evidence, since one in another fold gives the other away.
+"""Joining exact copies of a row, since a copy in another fold would give a held-out row away.
 
-Copies come from oversampling, repeated visits or joining a file twice, and a weight says the same
-as copies do. So equal rows become one row, with their total weight. That is too cautious where
-rows agree by chance, as in a table of counts, so there they are divided again.
+Copies come from oversampling or from joining a file twice, and a weight says the same as copies do.
+So equal rows become one row, with their total weight. That is too cautious where rows agree by
+chance, as in a table of counts, so there they are divided again.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from posteriori.densities.covariance import DiagonalCovariance
 from posteriori.densities.transform import varying
 from posteriori.kernels.compiler import as_rows
 from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch
+from posteriori.training.tuning.hashing import comparable_cells, hashes
 
 # However few of its rows are distinct, a class may have this many real ones.
 _PLAUSIBLE_ROWS = 100
-_MANY = 20  # With under twice as many rows, near copies cannot be told from the shape of the data.
-# These bound the time of the search for near copies.
-_PROBES, _MOST_COPIES, _MOST_COLUMNS = 40, 64, 16
-_FINE = 0.02  # A column is continuous if its values can differ by this share of its spread.
-_GAP = 3.0  # Near copies are this many times closer to each other than to any other row.
+# Added before truncating, to round. It is not quite a half, because a count of exactly 1.5 is
+# common, and rounding error would then decide which way it goes.
+_ALMOST_HALF = 0.487
 
 
-def independent_rows(batch: Batch, most: int) -> Batch:
-    """Return each row as often as it is separate evidence, sharing its weight, up to about `most`.
+def independent_rows(batch: Batch, max_rows: int) -> Batch:
+    """Return each row as often as it is separate evidence, with about `max_rows` in all at most.
 
-    A whole weight and as many repeats give the same batch, whatever the order of the rows.
+    The repeats of a row share its total weight. A whole weight and as many copies give the same
+    batch, whatever the order of the rows.
     """
     assert batch.labels is not None
     cells = comparable_cells(batch)
+    # A row's pattern is everything about it but its label.
     patterns = hashes(cells if batch.groups is None else np.column_stack([cells, batch.groups]))
     keys = hashes(np.column_stack([patterns.view(np.int64), batch.labels.codes]))
-    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
-    given = np.ones(len(batch)) if batch.weights is None else batch.weights
-    weights = np.bincount(which, given)
-    labels = batch.labels.codes[firsts]
+    _, distinct, distinct_of_row = np.unique(keys, return_index=True, return_inverse=True)
+
+    row_weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+    weights = np.bincount(distinct_of_row, weights=row_weights)
+    labels = batch.labels.codes[distinct]
 
     # A weight of 2 may be two rows, and the lightest weight is still one.
-    parts = weights / min(given.min(), 1)
-    if parts.max() > 1:
-        expected = _expected_repeats(cells[firsts], labels, weights)
-        shown = 1 + _shown_repeats(patterns[firsts], labels, weights)
-        parts = np.minimum(parts, np.maximum(expected, shown))
-    parts *= min(most / parts.sum(), 1)
-    parts = np.maximum(parts + 0.487, 1).astype(np.int64)  # Rounded, with no tie at a half.
+    repeats = weights / min(row_weights.min(), 1)
+    if repeats.max() > 1:
+        expected = _repeats_under_independence(cells[distinct], labels, weights)
+        shown = 1 + _repeats_shown_by_other_classes(patterns[distinct], labels, weights)
+        by_chance = np.maximum(expected, shown)
+        repeats = np.minimum(repeats, by_chance)
+    repeats *= min(max_rows / repeats.sum(), 1)
+    repeats = np.maximum(repeats + _ALMOST_HALF, 1).astype(np.int64)
 
-    rows = batch.take(firsts)
-    order = np.lexsort((labels, _remoteness(rows)))  # Ties stay in the order of their hashes.
-    order = order.repeat(parts[order])
-    return replace(rows.take(order), weights=(weights / parts)[order])
+    rows = batch.take(distinct)
+    order = np.lexsort((labels, _sort_keys(rows)))  # Ties stay in the order of their hashes.
+    order = order.repeat(repeats[order])
+    return replace(rows.take(order), weights=(weights / repeats)[order])
 
 
-def _expected_repeats(cells: Array, labels: Array, weights: Array) -> Array:
-    """Return how often chance would give each distinct row, if the columns were independent."""
-    expected = np.maximum(np.bincount(labels), _PLAUSIBLE_ROWS)[labels] * 1.0
+def _plausible_class_sizes(labels: Array) -> Array:
+    """Return (classes,): how many real rows each may have, given the labels of distinct rows."""
+    return np.maximum(np.bincount(labels), _PLAUSIBLE_ROWS)
+
+
+def _repeats_under_independence(cells: Array, labels: Array, weights: Array) -> Array:
+    """Return how often chance would give each distinct row, if the columns were independent.
+
+    That is the size of its class times the product of the marginal frequencies of its cells.
+    """
+    expected = _plausible_class_sizes(labels)[labels].astype(np.float64)
     for column in cells.T:
-        which = np.unique(column, return_inverse=True)[1]
-        expected *= np.bincount(which, weights)[which] / weights.sum()
-        if expected.max() < 1:
+        _, value_of_row = np.unique(column, return_inverse=True)
+        value_weights = np.bincount(value_of_row, weights=weights)
+        expected *= value_weights[value_of_row] / weights.sum()
+        if expected.max() < 1:  # Further columns could only lower it.
             break
     return expected
 
 
-def _shown_repeats(patterns: Array, labels: Array, weights: Array) -> Array:
+def _repeats_shown_by_other_classes(patterns: Array, labels: Array, weights: Array) -> Array:
     """Return how many more real rows each distinct row stands for, as other classes show.
 
     A copy has the label of its original, so equal cells under two labels are chance. If the share
@@ -72,119 +83,46 @@ def _shown_repeats(patterns: Array, labels: Array, weights: Array) -> Array:
     about as often. Its d distinct rows then stand for d / (1 - c) if cells differ widely in how
     common they are, and for about d log(1 / (1 - c)) if not. The root of 1 / (1 - c) lies between.
     """
-    which = np.unique(patterns, return_inverse=True)[1]
-    is_shared = np.bincount(which)[which] > 1
-    others = np.bincount(which, weights)[which] - weights
-    all_others = weights.sum() - np.bincount(labels, weights)
-    coverage = np.bincount(labels, others) * reciprocal(all_others)
-    n_distinct = np.maximum(np.bincount(labels), _PLAUSIBLE_ROWS)
-    # One more distinct row, which is not shared, keeps this finite.
-    surplus = n_distinct * ((1 - coverage * n_distinct / (n_distinct + 1)) ** -0.5 - 1)
-    shared = weights * is_shared
-    return shared * (surplus * reciprocal(np.bincount(labels, shared)))[labels]
+    _, pattern_of_row = np.unique(patterns, return_inverse=True)
+    other_weight_on_pattern = np.bincount(pattern_of_row, weights=weights)[pattern_of_row] - weights
+    other_weight_covered = np.bincount(labels, weights=other_weight_on_pattern)
+    other_weight = weights.sum() - np.bincount(labels, weights=weights)
+    coverage = other_weight_covered * reciprocal(other_weight)  # The c of each class.
+
+    n_distinct = _plausible_class_sizes(labels)
+    # Counting one more distinct row, which is not shared, keeps c below 1.
+    coverage = coverage * n_distinct / (n_distinct + 1)
+    extra_rows = n_distinct * ((1 - coverage) ** -0.5 - 1)
+
+    # A class's extra rows go to the patterns that it shares, in proportion to their weights.
+    is_shared = np.bincount(pattern_of_row)[pattern_of_row] > 1
+    shared_weights = np.where(is_shared, weights, 0.0)
+    extra_per_weight = extra_rows * reciprocal(np.bincount(labels, weights=shared_weights))
+    return shared_weights * extra_per_weight[labels]
 
 
-def fingerprints(batch: Batch) -> Array:
-    """(rows,) integers that are equal where rows and their labels are."""
-    assert batch.labels is not None
-    return hashes(np.column_stack([comparable_cells(batch), batch.labels.codes]))
+def _sort_keys(rows: Batch) -> Array:
+    """Return a key for each row, which no weight, unit or order of rows and columns changes.
 
-
-def hashes(cells: Array) -> Array:
-    """Return an integer for each row of (rows, columns) int64 cells."""
-    bits = cells.view(np.uint64)
-    mixers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) * 2 + 1
-    return (bits ^ (bits >> 32)) @ mixers
-
-
-def comparable_cells(batch: Batch) -> Array:
-    """(rows, columns) integers that are equal where cells are, missing ones included.
-
-    The order of levels and words may follow the order of the rows, so their ranks stand for them.
+    Folds and bags are drawn by position, so sorting by it makes them independent of those too.
     """
-    numbers = as_rows(batch.numeric[:])
-    columns = [np.where(numbers == numbers, numbers + 0.0, np.inf).view(np.int64)]  # No -0.0.
-    for codes, levels in zip(batch.categorical.codes.T, batch.categorical.levels, strict=True):
-        columns.append(np.append(_ranks(levels), -1)[codes])
-    for counts, words in batch.text:
-        mixers = np.random.default_rng(0).integers(2**40, size=len(words))
-        columns.append(counts @ mixers[_ranks(words)])
-    return np.column_stack([each.astype(np.int64, copy=False) for each in columns])
-
-
-def _ranks(values: Array) -> Array:
-    return np.argsort(np.argsort(values))
-
-
-def _remoteness(rows: Batch) -> Array:
-    """Return a key to sort by, which no weight, unit or order of rows and columns changes."""
     assert rows.labels is not None
-    numbers = as_rows(rows.numeric[:])
-    seen = numbers == numbers
-    cells = np.where(seen, numbers, 0.0)
-    away = np.abs(cells - cells.sum(axis=0) * reciprocal(seen.sum(axis=0))) * seen
-    spreads = away.mean(axis=0) * varying(numbers)
-    parts = [away @ reciprocal(spreads)]
-    for codes in (*rows.categorical.codes.T + 1, rows.labels.codes):
-        parts.append(np.sqrt(np.bincount(codes) / len(rows))[codes])
-    return np.sum(parts + [bag.counts.sum(axis=1) for bag in rows.text], axis=0).astype(np.float32)
+    terms = [_distances_from_mean(as_rows(rows.numeric[:]))]
+    level_codes = rows.categorical.codes.T + 1  # Gaps, at -1, become a level.
+    for codes in (*level_codes, rows.labels.codes):
+        frequencies = np.bincount(codes) / len(rows)
+        terms.append(np.sqrt(frequencies)[codes])
+    for bag in rows.text:
+        terms.append(bag.counts.sum(axis=1))
+    # Single precision hides the rounding error, which does depend on units and order.
+    return np.sum(terms, axis=0).astype(np.float32)
 
 
-def near_copies(batch: Batch, random: np.random.Generator) -> Array:
-    """(rows,): a group for each row, which it shares with rows that are almost the same.
-
-    A few rows look for a wide gap among their nearest neighbours. Only if many find one are all
-    rows compared.
-    """
-    numbers = as_rows(batch.numeric)
-    groups, (points, steps, coarse) = np.arange(len(numbers)), _continuous(numbers)
-    if points.shape[1] < 2 or len(points) < 2 * _MANY:
-        return groups
-    probes = points[random.choice(len(points), _PROBES, replace=False)]
-    squared = _squared_distances(points, probes)
-    # A column that differs between copies, such as the date of a visit, would hide them.
-    moves = np.median(np.abs(points[np.argpartition(squared, 1)[:, 1]] - probes), axis=0)
-    if not (kept := moves <= 10 * np.median(moves)).all():
-        points, steps = points[:, kept], steps[kept]
-        squared = _squared_distances(points, probes[:, kept])
-    count = min(_MOST_COPIES, len(points) // 4)
-    nearest = np.sqrt(np.sort(np.partition(squared, count)[:, : count + 1])[:, 1:] + steps @ steps)
-    ratios = nearest[:, 1:] / nearest[:, :-1]
-    if (gapped := ratios.max(axis=1) > _GAP).mean() < 0.4:
-        return groups
-    # Rows that share only a place or a date are no copies.
-    others = np.nan_to_num(np.hstack([coarse, batch.categorical.codes]))
-    pairs = others[np.argpartition(squared[gapped], 1)[:, :2]]
-    if (pairs[:, 0] != pairs[:, 1]).sum(axis=1).mean() > 1 + others.shape[1] / 10:
-        return groups
-    from scipy.spatial import KDTree
-
-    middles = np.sqrt(nearest[:, 1:] * nearest[:, :-1])[np.arange(_PROBES), ratios.argmax(axis=1)]
-    tree, radius, done = KDTree(points), np.median(middles[gapped]), np.zeros(len(points), bool)
-    for row in range(len(points)):
-        if not done[row]:
-            close = np.array(tree.query_ball_point(points[row], radius))
-            done[close] = True
-            if len(close) <= count:
-                groups[close] = row
-    return groups
-
-
-def _continuous(numbers: Array) -> tuple[Array, Array, Array]:
-    """Some finely measured columns, standardised; the least step of each; and the coarse ones."""
-    numbers = numbers[:, :: numbers.shape[1] // (4 * _MOST_COLUMNS) + 1]
-    ordered = np.sort(numbers[:: len(numbers) // 2000 + 1], axis=0)
-    quarters = np.arange(1, 4)[:, None] * (ordered == ordered).sum(axis=0) // 4
-    low, middle, high = np.take_along_axis(ordered, quarters, axis=0)
-    steps = np.diff(ordered, axis=0)
-    steps = steps.min(axis=0, where=steps > 0, initial=np.inf)
-    fine_enough = np.flatnonzero(steps < _FINE * (high - low))
-    fine = fine_enough[:_MOST_COLUMNS]
-    scales = 1 / (high - low)[fine]
-    points = np.nan_to_num((numbers[:, fine] - middle[fine]) * scales).clip(-1e100, 1e100)
-    return points, steps[fine] * scales, np.delete(numbers, fine_enough, axis=1)
-
-
-def _squared_distances(points: Array, probes: Array) -> Array:
-    unit, probes = DiagonalCovariance(np.ones((1, points.shape[1]))), np.ascontiguousarray(probes)
-    return unit.distances(points, probes, 1.0, np.zeros(len(probes)))
+def _distances_from_mean(numbers: Array) -> Array:
+    """Return each row's Manhattan distance from the mean, in mean absolute deviations."""
+    is_observed = ~np.isnan(numbers)
+    filled = np.where(is_observed, numbers, 0.0)
+    means = filled.sum(axis=0) * reciprocal(is_observed.sum(axis=0))
+    deviations = np.where(is_observed, np.abs(filled - means), 0.0)
+    spreads = np.where(varying(numbers), deviations.mean(axis=0), 0.0)
+    return deviations @ reciprocal(spreads)

@@ -1,6 +1,7 @@
-"""What a search for views hands to the stacker."""
+"""What a search for views hands to stacking."""
 
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from posteriori.model.blocks.base import View
@@ -9,12 +10,17 @@ from posteriori.tables.batch import Array
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A view without statistics. Stacking multiplies the weights of its `terms`."""
+    """Some terms of a view that has no statistics yet. Stacking finds a factor for each term."""
 
     view: View
-    scores: list[Array]  # Held out and at its weights: (classes, rows) for each of the terms.
+    scores: list[Array]  # For each term, (classes, rows) held-out scores at the view's weights.
     cost: float = 1  # Of scoring one row: roughly, in multiplications.
-    terms: tuple[int, ...] | None = None  # All of them, unless given.
+    terms: tuple[int, ...] | None = None  # Which of the view's terms, if not all.
+
+    @property
+    def positions_in_view(self) -> Sequence[int]:
+        """Which of the view's terms each of the `scores` belongs to."""
+        return self.terms or range(len(self.scores))
 
 
 class Density(NamedTuple):
@@ -26,13 +32,18 @@ class Density(NamedTuple):
 
 @dataclass(frozen=True)
 class Proposal:
-    """Candidates that are rivals: the sum of their weights is drawn toward plain Bayes' rule.
-
-    Those that are `optional` start from no weight at all, and stay only if they lower the loss.
-    `density` joins the density model. `standbys` stay without any weight, for later rows to judge.
-    """
+    """Candidates that model the same evidence, so that their weights should sum to about 1."""
 
     candidates: list[Candidate]
-    density: Density | None = None
+    density: Density | None = None  # It joins the model that typicality and `sample` use.
+    # If so, the candidates start from no weight at all, and stay only if they lower the loss.
     optional: bool = False
-    standbys: tuple[Candidate, ...] = ()
+    standbys: tuple[Candidate, ...] = ()  # These stay without any weight, for later rows to judge.
+
+    @property
+    def n_terms(self) -> int:
+        return sum(len(candidate.scores) for candidate in self.candidates)
+
+    def restricted_to(self, kept: Container[Candidate]) -> "Proposal":
+        """Return it with only those of its candidates that are among the `kept`."""
+        return replace(self, candidates=[each for each in self.candidates if each in kept])

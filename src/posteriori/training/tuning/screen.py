@@ -1,69 +1,103 @@
 """Telling the columns that bear on the class from noise, which would blur trees and clusters.
 
-A column stays if it is related to the class; or correlated with one that is, since it can then
-sharpen that one. A few trial trees find the rest: columns that act only together, and those that
-explain what trees on the others get wrong.
+A column is kept if it passes any of four tests, which are in `significance.py`:
+
+1. It is associated with the class.
+2. It is correlated with a column that is, since it can then sharpen that one.
+3. Its splits in a few trial trees hold up out of bag. This finds columns that act only together.
+4. It is associated with what trees on the kept columns get wrong.
 """
 
 import numpy as np
 
-from posteriori.kernels.binning import GAP, sum_by_bin
 from posteriori.kernels.compiler import Array
-from posteriori.kernels.threads import spans
-from posteriori.statistics.forest import BinnedRows, Tree
-from posteriori.statistics.scatter import reciprocal
+from posteriori.statistics.forest import BinnedRows
 from posteriori.training.tuning.folds import Folds
+from posteriori.training.tuning.significance import (
+    are_correlated,
+    association_p_values,
+    benjamini_hochberg,
+    split_p_values,
+)
 
-_FEW_ROWS = 40  # Too few to tell.
-_FALSE_DISCOVERIES = 0.02  # The share of the kept columns that may be noise.
-_MOST_CONTRASTS = 15  # Between classes.
-# These bound the time of the search for correlated columns.
-_MOST_PARTNERS, _PARTNER_ROWS = 64, 2000
-# With this share of the columns informative, the others cost less than the screen's misses would.
-_LITTLE_NOISE = 0.7
+_MIN_ROWS_TO_SCREEN = 40  # With fewer, the tests cannot tell.
+_FALSE_DISCOVERY_RATE = 0.02  # The share of the kept columns that may be noise.
+# If over this share of the columns pass, the others cost less than the screen's misses would.
+_SHARE_TO_KEEP_ALL = 0.7
 _TRIAL_ROUNDS = 2  # Six trees show an interaction, at a sixth of the cost of them all.
 _CLEAR_GAIN = 3.0  # Standard errors, by which trees on all columns must beat those on the kept.
-_MOST_TRIAL_SCORES = 2**21  # Rows times classes, which bounds the memory of the trial trees.
+
+# These bound the time and memory of the tests.
+_MAX_CONTRASTS = 15  # Between classes.
+_MAX_CORRELATED_WITH = 64  # The kept columns with which the others are compared.
+_MAX_ROWS_FOR_CORRELATIONS = 2000
+_MAX_TRIAL_SCORES = 2**21  # Rows times classes.
 
 
 def screen(folds: Folds) -> Array:
-    """Whether each numeric column, and then each categorical one, is evidence."""
-    if len(folds.batch) < _FEW_ROWS or folds.n_classes < 2:
-        return folds.informative
-    kept = folds.informative.copy()
-    rows = folds.binned.select(kept)
-    if kept.any():
-        kept[np.flatnonzero(kept)] = _informative(rows, np.random.default_rng(0))
-    is_little_noise = kept.sum() > _LITTLE_NOISE * folds.informative.sum()
-    return folds.informative if is_little_noise else kept
+    """Return whether each numeric column, and then each categorical one, is evidence."""
+    varies = folds.informative  # So far, only constant columns are ruled out.
+    if len(folds.batch) < _MIN_ROWS_TO_SCREEN or folds.n_classes < 2 or not varies.any():
+        return varies
+    kept = varies.copy()
+    kept[varies] = _passing_columns(folds.binned.select(varies), np.random.default_rng(0))
+    if kept.sum() > _SHARE_TO_KEEP_ALL * varies.sum():
+        return varies
+    return kept
 
 
-def _informative(rows: BinnedRows, random: np.random.Generator) -> Array:
-    n_rows, n_classes = len(rows.labels), rows.n_classes
-    contrasts = random.standard_normal((n_classes, min(n_classes, _MOST_CONTRASTS)))
-    truths = contrasts[rows.labels]
-    p_values = _association(rows, truths - rows.shares @ contrasts)
-    kept = _with_partners(rows.bins, p_values)
-    if kept.mean() > _LITTLE_NOISE or n_rows * n_classes > _MOST_TRIAL_SCORES:
+def _passing_columns(rows: BinnedRows, random: np.random.Generator) -> Array:
+    """Return the mask of the columns that pass a test. It stops early once most of them have."""
+    n_rows = len(rows.labels)
+    n_classes = rows.n_classes
+    # Random contrasts stand for the classes' indicators, so that many classes cost no more.
+    contrasts = random.standard_normal((n_classes, min(n_classes, _MAX_CONTRASTS)))
+    responses = contrasts[rows.labels]
+
+    # Tests 1 and 2.
+    p_values = association_p_values(rows, responses - rows.shares @ contrasts)
+    kept = _with_correlated_columns(rows.bins, _discoveries(p_values), p_values)
+    if kept.mean() > _SHARE_TO_KEEP_ALL or n_rows * n_classes > _MAX_TRIAL_SCORES:
         return kept
+
+    # Test 3.
     every_row = np.arange(n_rows)
-    trees, with_all = rows.grow(every_row, random, _TRIAL_ROUNDS)
-    p_values = np.minimum(p_values, _confirmation(rows, trees))
+    trees, terms_with_all = rows.grow(every_row, random, _TRIAL_ROUNDS)
+    p_values = np.minimum(p_values, split_p_values(rows, trees))
     kept |= _discoveries(p_values)
-    if kept.mean() > _LITTLE_NOISE:
+    if kept.mean() > _SHARE_TO_KEEP_ALL:
         return kept
-    if kept.any():
-        _, with_kept = rows.select(kept).grow(every_row, random, _TRIAL_ROUNDS)
-    else:
-        with_kept = np.zeros_like(with_all)
-    posteriors = _posteriors(rows, with_kept)
 
-    # Parity hides from every test of one column, so the last word is with the trees themselves.
-    gains = rows.weights * (_posteriors(rows, with_all) - posteriors)[every_row, rows.labels]
-    if gains.mean() > _CLEAR_GAIN * gains.std() / n_rows**0.5:
+    # Parity hides from every test of one column, so the trees themselves may overrule the tests.
+    if kept.any():
+        _, terms_with_kept = rows.select(kept).grow(every_row, random, _TRIAL_ROUNDS)
+    else:
+        terms_with_kept = np.zeros_like(terms_with_all)
+    posteriors = _posteriors(rows, terms_with_kept)
+    if _is_clearly_better(rows, _posteriors(rows, terms_with_all), than=posteriors):
         return np.ones_like(kept)
-    residuals = truths - np.einsum("nk,kc->nc", posteriors, contrasts)
-    return kept | _discoveries(np.minimum(p_values, _association(rows, residuals)))
+
+    # Test 4.
+    residuals = responses - np.einsum("nk,kc->nc", posteriors, contrasts)
+    p_values = np.minimum(p_values, association_p_values(rows, residuals))
+    return kept | _discoveries(p_values)
+
+
+def _discoveries(p_values: Array) -> Array:
+    return benjamini_hochberg(p_values, _FALSE_DISCOVERY_RATE)
+
+
+def _with_correlated_columns(bins: Array, kept: Array, p_values: Array) -> Array:
+    """Return the mask of the kept columns, and of those correlated with one of the clearest."""
+    if kept.all() or not kept.any():
+        return kept
+    n_clearest = min(kept.sum(), _MAX_CORRELATED_WITH)
+    clearest = np.argsort(p_values, kind="stable")[:n_clearest]
+    others = np.flatnonzero(~kept)
+    some_rows = bins[:: len(bins) // _MAX_ROWS_FOR_CORRELATIONS + 1]
+    widened = kept.copy()
+    widened[others] = are_correlated(some_rows, others, clearest, _FALSE_DISCOVERY_RATE)
+    return widened
 
 
 def _posteriors(rows: BinnedRows, terms: Array) -> Array:
@@ -72,82 +106,9 @@ def _posteriors(rows: BinnedRows, terms: Array) -> Array:
     return joint / joint.sum(axis=1, keepdims=True)
 
 
-def _discoveries(p_values: Array) -> Array:
-    """Benjamini and Hochberg's rule."""
-    ranked = np.sort(p_values)
-    passed = ranked <= np.linspace(0, _FALSE_DISCOVERIES, len(ranked) + 1)[1:]
-    return p_values <= ranked[passed].max(initial=-1)
-
-
-def _association(rows: BinnedRows, residuals: Array) -> Array:
-    """Each column's p-value for being unrelated to the (rows, any) residuals.
-
-    Levels get Pearson's test. Numbers are tested for a trend, a bend and an effect of gaps.
-    """
-    from scipy.special import chdtrc
-
-    n_rows, width = rows.bins.shape
-    residuals = residuals * rows.weights[:, None]
-    residuals -= residuals.mean(axis=0)
-    variances, axes = np.linalg.eigh(np.einsum("nc,nd->cd", residuals, residuals) / n_rows)
-    varying = variances > 1e-9 * variances[-1] + 1e-20
-    white = np.einsum("nc,cd->nd", residuals, axes[:, varying] * variances[varying] ** -0.5)
-    values, dof, out = np.column_stack([np.ones(n_rows), white]), varying.sum(), np.ones(width)
-    for span in spans(width, 1024) if dof else ():
-        bins = np.ascontiguousarray(rows.bins[:, span])
-        table = np.zeros((bins.shape[1], GAP + 1, 1 + dof))
-        sum_by_bin(bins, values, table)
-        sizes, sums = table[..., 0], table[..., 1:]
-        pearson = ((sums**2).sum(axis=2) * reciprocal(sizes)).sum(axis=1)
-        by_level = chdtrc(((sizes > 0).sum(axis=1) - 1).clip(1) * dof, pearson)
-        ranks = (sizes.cumsum(axis=1) - sizes / 2) * reciprocal(n_rows - sizes[:, GAP:]) - 0.5
-        gaps = np.broadcast_to(np.arange(GAP + 1) == GAP, ranks.shape)
-        shapes = np.array([ranks * ~gaps, ranks**2 * ~gaps, gaps])
-        shapes -= (shapes * sizes).sum(axis=2, keepdims=True) / n_rows
-        spreads = (shapes**2 * sizes).sum(axis=2) + 1e-9
-        strongest = ((np.einsum("sjb,jbc->sjc", shapes, sums) ** 2).sum(axis=2) / spreads).max(0)
-        ordered = np.arange(span.start, span.stop) < rows.n_ordered
-        out[span] = np.where(ordered, 2 * chdtrc(dof, strongest), by_level)
-    return out
-
-
-def _with_partners(bins: Array, p_values: Array) -> Array:
-    """The discoveries, and the columns that are correlated with one of the clearest."""
-    from scipy.special import ndtri
-
-    kept = _discoveries(p_values)
-    if kept.all() or not kept.any():
-        return kept
-    clearest = np.argsort(p_values, kind="stable")[: min(kept.sum(), _MOST_PARTNERS)]
-    columns = bins[:: len(bins) // _PARTNER_ROWS + 1].T.astype(np.float64, order="C")
-    columns -= columns.mean(axis=1, keepdims=True)
-    columns *= reciprocal(np.linalg.norm(columns, axis=1, keepdims=True))
-    correlations = np.einsum("jn,ln->jl", columns[~kept], columns[clearest])
-    least = -ndtri(_FALSE_DISCOVERIES / correlations.size) / columns.shape[1] ** 0.5
-    kept[~kept] = np.abs(correlations).max(axis=1) > least
-    return kept
-
-
-def _confirmation(rows: BinnedRows, trees: list[Tree]) -> Array:
-    """Each column's p-value for its splits parting the out-of-bag rows as they did the bag."""
-    from scipy.special import ndtr
-
-    agreement, variance = np.zeros((2, rows.bins.shape[1]))
-    for tree, cells, outside in trees:
-        bag, held = (
-            tree.count(cells, rows.labels, part * 1.0, rows.n_classes)[1:].reshape(
-                -1, 2, rows.n_classes
-            )
-            for part in (~outside, outside)
-        )
-        bag_sizes, sizes = bag.sum(axis=2), held.sum(axis=2)
-        contrast = bag[:, 0] / bag_sizes[:, :1] - bag[:, 1] / bag_sizes[:, 1:]
-        # A split counts by the root of its gain.
-        gains = (contrast**2).sum(axis=1) * bag_sizes.prod(axis=1) / bag_sizes.sum(axis=1)
-        contrast *= np.sqrt(gains)[:, None]
-        shares = held.sum(axis=1) * reciprocal(sizes.sum(axis=1, keepdims=True))
-        contrast -= (shares * contrast).sum(axis=1, keepdims=True)
-        pairs = sizes.prod(axis=1) * reciprocal(sizes.sum(axis=1) - 1)
-        np.add.at(agreement, tree.splits[:, 1], (contrast * held[:, 0]).sum(axis=1))
-        np.add.at(variance, tree.splits[:, 1], pairs * (shares * contrast**2).sum(axis=1))
-    return ndtr(-agreement / np.sqrt(variance + 1e-9))
+def _is_clearly_better(rows: BinnedRows, posteriors: Array, than: Array) -> bool:
+    """Return whether the posteriors give the true classes more probability, by a paired z-test."""
+    n_rows = len(rows.labels)
+    gains = rows.weights * (posteriors - than)[np.arange(n_rows), rows.labels]
+    standard_error = gains.std() / n_rows**0.5
+    return bool(gains.mean() > _CLEAR_GAIN * standard_error)
