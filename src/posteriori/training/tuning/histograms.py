@@ -8,55 +8,64 @@ from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.proposal import Candidate, Density, Proposal
 
 # The smoothing of levels in typicality: Jeffreys' half count, and a middling number of pseudo-rows.
-_ALPHA = 0.5
-_PSEUDO_ROWS = 10.0
+_LEVEL_ALPHA = 0.5
+_LEVEL_PSEUDO_ROWS = 10.0
 # The most numeric columns times classes. Past it the histograms would take longer than the rest
 # of tuning, and such tables are measurements of one kind, which the Gaussians suit.
-_MOST_HISTOGRAMS = 1024
+_MAX_NUMERIC_HISTOGRAMS = 1024
 _COST_OF_A_BIN = 100  # Finding one takes as long as about this many multiplications.
+
+# The two terms of the categories' view: of the columns that passed the screen, and of the others.
+_INFORMATIVE_TERM = 0
+_UNINFORMATIVE_TERM = 1
 
 
 def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list[Proposal]:
-    numeric = [] if specification.is_plain else _of_numbers(folds)
-    return [*_of_categories(folds), *numeric]
+    """Propose histograms of the categories, and of the numbers unless the model is to be plain."""
+    proposals = _categorical_proposals(folds)
+    if not specification.is_plain:
+        proposals += _numeric_proposals(folds)
+    return proposals
 
 
-def _of_categories(folds: Folds) -> list[Proposal]:
+def _categorical_proposals(folds: Folds) -> list[Proposal]:
     """Return a term for the informative columns, and an optional one for the others."""
     informative = folds.informative[folds.n_numeric :]
     if not len(informative):
         return []
-    view = HistogramBlock(np.ones(2), informative * 1.0, _ALPHA, _PSEUDO_ROWS, units=folds.units)
-    by_fold, surprises = [], []
+    view = HistogramBlock(
+        np.ones(2), informative.astype(float), _LEVEL_ALPHA, _LEVEL_PSEUDO_ROWS, units=folds.units
+    )
+    terms_by_fold = []
+    surprises_by_fold = []
     for training, held in zip(folds.training, folds.held_rows, strict=True):
-        counted = view.summarise(training, folds.labels, folds.n_classes)
-        by_fold.append(list(counted.terms(held)))
-        surprises.append(counted.surprise(held)(slice(0, len(held))))
+        fitted = view.summarise(training, folds.labels, folds.n_classes)
+        terms_by_fold.append(list(fitted.terms(held)))
+        surprises_by_fold.append(fitted.surprise(held)(slice(0, len(held))))
 
-    def candidates(term: int, has_columns: object) -> list[Candidate]:
-        scores = folds.join([terms[term] for terms in by_fold])
-        return [Candidate(view, [scores], terms=(term,))] if has_columns else []
+    def candidate(term: int) -> Candidate:
+        scores = folds.join([terms[term] for terms in terms_by_fold])
+        return Candidate(view, [scores], terms=(term,))
 
-    return [
-        Proposal(candidates(0, informative.any()), Density(view, folds.join(surprises))),
-        Proposal(candidates(1, not informative.all()), optional=True),
-    ]
+    required = [candidate(_INFORMATIVE_TERM)] if informative.any() else []
+    optional = [] if informative.all() else [candidate(_UNINFORMATIVE_TERM)]
+    density = Density(view, folds.join(surprises_by_fold))
+    return [Proposal(required, density), Proposal(optional, optional=True)]
 
 
-def _of_numbers(folds: Folds) -> list[Proposal]:
-    wanted = folds.informative.copy()
-    wanted[folds.n_numeric :] = False
-    if not 0 < wanted.sum() * folds.n_classes <= _MOST_HISTOGRAMS:
+def _numeric_proposals(folds: Folds) -> list[Proposal]:
+    """Return an optional view of the informative numeric columns, unless they are too many."""
+    is_used = folds.informative.copy()
+    is_used[folds.n_numeric :] = False
+    n_used = is_used.sum()
+    if not n_used or n_used * folds.n_classes > _MAX_NUMERIC_HISTOGRAMS:
         return []
-    view = BinnedHistogramBlock.blank(folds.binning.select(wanted), folds.units)
-    bins = folds.binned.select(wanted).bins
-    scores = []
+    view = BinnedHistogramBlock.blank(folds.binning.select(is_used), folds.units)
+    bins = folds.binned.select(is_used).bins
+    scores_by_fold = []
     for training, held in zip(folds.training, folds.held, strict=True):
-        counted = view.counting(bins, folds.labels, training.weights, folds.n_classes)
-        scores.append(counted.score_codes(bins[held]))
-    return [
-        Proposal(
-            [Candidate(view, [folds.join(scores)], _COST_OF_A_BIN * wanted.sum(), terms=(0,))],
-            optional=True,
-        )
-    ]
+        fitted = view.counting(bins, folds.labels, training.weights, folds.n_classes)
+        scores_by_fold.append(fitted.score_codes(bins[held]))
+    scores = folds.join(scores_by_fold)
+    candidate = Candidate(view, [scores], cost=_COST_OF_A_BIN * n_used, terms=(0,))
+    return [Proposal([candidate], optional=True)]
