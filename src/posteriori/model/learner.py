@@ -18,6 +18,8 @@ class Part(NamedTuple):
 
 
 class WaitingRow(NamedTuple):
+    """A row that was given alone, and will be learned with others as a batch."""
+
     record: dict[str, Any]
     position: int  # Of its class.
 
@@ -37,11 +39,12 @@ class Learner:
 
     @property
     def n_rows(self) -> int:
-        """Those that the sample was drawn from."""
+        """The number of rows that the sample was drawn from, or 0 if there is no sample."""
         return self.parts[-1].end if self.parts else 0
 
     @property
     def has_all_rows(self) -> bool:
+        """Whether the sample holds every row that the model has learned."""
         return bool(self.parts) and all(part.sample.is_whole for part in self.parts)
 
     @property
@@ -49,15 +52,17 @@ class Learner:
         """(classes,): the total weight of each, with the waiting rows."""
         if not self.waiting:
             return self.model.weights
-        fading, count = self.model.specification.fading, len(self.waiting)
-        positions = [row.position for row in self.waiting]
-        weights = [fading(later) for later in reversed(range(count))]
-        added = np.bincount(positions, weights, len(self.model.classes))
-        return self.model.weights * fading(count) + added
+        fading = self.model.specification.fading
+        n_waiting = len(self.waiting)
+        labels = [row.position for row in self.waiting]
+        # Each row has faded by the number of rows that came after it.
+        weights = [fading(n_later) for n_later in reversed(range(n_waiting))]
+        added = np.bincount(labels, weights=weights, minlength=len(self.model.classes))
+        return self.model.weights * fading(n_waiting) + added
 
     @property
     def shareable(self) -> "Learner":
-        """What may leave the process."""
+        """What may be saved or pickled: the model, and its sample only under `keep_rows`."""
         assert not self.waiting
         return self if self.model.specification.keeps_rows else Learner(self.model)
 
@@ -65,4 +70,5 @@ class Learner:
         return type(self), (self.model, self.shareable.parts)
 
     def __deepcopy__(self, _: Any) -> Self:
+        # It is immutable, and the default would copy through `__reduce__` and lose the sample.
         return self

@@ -9,37 +9,45 @@ from posteriori.tables.batch import Array
 
 # New rows are clearly harder if their log loss is this many times tuning's, and beyond chance by
 # this many standard errors. Tuning's own figure is a little optimistic, as it chose the views.
-_CLEARLY_WORSE = 1.25
-_STANDARD_ERRORS = 3
+_WORSE_LOSS_RATIO = 1.25
+_WORSE_STANDARD_ERRORS = 3
+_LOSS_VARIANCE_PER_MEAN = 2  # A row's log loss has a variance of up to about twice its mean.
 
 
 @dataclass(frozen=True)
 class TuningRecord:
+    """The rows and log loss of tuning, and those of the batches that came later."""
+
     rows: Array  # (classes,): how many of each it was tuned on. They fade as statistics do.
     loss: float  # The mean log loss of its held-out rows.
     later_rows: float = 0.0  # Those that were scored since, just before they were learned.
     later_loss: float = 0.0  # Their mean log loss.
 
     def share_unseen(self, wanted: Array) -> float:
-        """Return the share that it has not seen of a new sample, of `wanted` rows a class."""
-        return float(1 - np.minimum(self.rows, wanted).sum() / wanted.sum())
+        """Return the share of a new sample, with `wanted` rows of each class, that is new."""
+        n_seen = np.minimum(self.rows, wanted).sum()
+        return float(1 - n_seen / wanted.sum())
 
     @property
     def is_doing_worse(self) -> bool:
-        """Whether new rows are clearly harder to predict, as they are if they have changed."""
-        if min(self.later_rows, self.rows.sum()) < 1:
+        """Whether new rows are clearly harder to predict, by a one-sided two-sample z-test."""
+        tuning_rows = self.rows.sum()
+        if min(self.later_rows, tuning_rows) < 1:
             return False
-        # A row's log loss has a variance of up to about twice its mean.
-        variance = 2 * self.later_loss * (1 / self.later_rows + 1 / self.rows.sum())
-        return bool(self.later_loss > _CLEARLY_WORSE * self.loss + _STANDARD_ERRORS * variance**0.5)
+        row_variance = _LOSS_VARIANCE_PER_MEAN * self.later_loss
+        standard_error = (row_variance * (1 / self.later_rows + 1 / tuning_rows)) ** 0.5
+        threshold = _WORSE_LOSS_RATIO * self.loss + _WORSE_STANDARD_ERRORS * standard_error
+        return bool(self.later_loss > threshold)
 
     def after(self, kept: float, n_rows: float, total_loss: float) -> "TuningRecord":
-        """With more scored rows, and this share `kept` of the earlier ones."""
-        earlier = kept * self.later_rows
-        mean = (earlier * self.later_loss + total_loss) / (earlier + n_rows)
-        return replace(self, later_rows=earlier + n_rows, later_loss=mean)
+        """Return it with more scored rows, and with the share `kept` of those scored before."""
+        earlier_rows = kept * self.later_rows
+        later_rows = earlier_rows + n_rows
+        later_loss = (earlier_rows * self.later_loss + total_loss) / later_rows
+        return replace(self, later_rows=later_rows, later_loss=later_loss)
 
     def scaled(self, factor: float) -> "TuningRecord":
+        """Return it with its counts of rows faded by the factor."""
         return replace(self, rows=self.rows * factor, later_rows=self.later_rows * factor)
 
     def state(self) -> Stored:
@@ -48,5 +56,6 @@ class TuningRecord:
 
     @staticmethod
     def restore(state: State) -> "TuningRecord":
-        losses = state.floats("losses", 3, least=0).tolist()
-        return TuningRecord(state.floats("rows", "classes", least=0), *losses)
+        loss, later_rows, later_loss = state.floats("losses", 3, least=0).tolist()
+        rows = state.floats("rows", "classes", least=0)
+        return TuningRecord(rows, loss, later_rows, later_loss)

@@ -11,7 +11,7 @@ from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source, Stream
 from posteriori.training import online
 from posteriori.training.blas import one_blas_thread
-from posteriori.training.passes import ROUGH, learn
+from posteriori.training.passes import ROUGH_EM_TOLERANCE, learn
 from posteriori.training.sample import choose
 from posteriori.training.sources import leaving_out
 from posteriori.training.tuning.boosted import boosted_view
@@ -42,10 +42,10 @@ def fit(
     extra = np.setdiff1d(np.arange(len(sample.rows)), chosen, assume_unique=True)
     if not spare or specification.half_life or len(extra) < _FEWEST_SPARE_ROWS:
         template, _ = tune(specification, schema, rule, sample)
-        return learn(template, source, tolerance=ROUGH)
+        return learn(template, source, tolerance=ROUGH_EM_TOLERANCE)
     template, are_independent = tune(specification, schema, rule, sample.take(chosen))
     if not are_independent:  # The spare rows would have copies among the others.
-        return learn(template, source, tolerance=ROUGH)
+        return learn(template, source, tolerance=ROUGH_EM_TOLERANCE)
 
     n_held = max(_ENOUGH_SPARE_ROWS, int(_SPARE_SHARE * len(sample.rows)))
     held = np.sort(extra[np.argsort(sample.keys[extra])[:n_held]])
@@ -55,13 +55,15 @@ def fit(
     if boosted:
         template = template.with_view(boosted)
 
-    model = learn(template, leaving_out(source, sample.positions[held]), tolerance=ROUGH)
+    model = learn(
+        template, leaving_out(source, sample.positions[held]), tolerance=ROUGH_EM_TOLERANCE
+    )
     held_rows = sample.rows.take(held)
     if boosted:
         model = _with_boosting_if_it_helps(model, held_rows)
     else:
         model = online.reweighed(model, held_rows, len(chosen) / sample.n_rows)
-    return learn(model, Stream.of(held_rows), tolerance=ROUGH)
+    return learn(model, Stream.of(held_rows), tolerance=ROUGH_EM_TOLERANCE)
 
 
 def _with_boosting_if_it_helps(model: TunedModel, held_rows: Batch) -> TunedModel:
