@@ -17,7 +17,6 @@ from posteriori.model.blocks.continuous import ContinuousBlock, continuous_among
 from posteriori.model.errors import explain_not_finite
 from posteriori.model.rule import DecisionRule
 from posteriori.model.specification import Specification
-from posteriori.model.state import Stored
 from posteriori.statistics.counts import tally
 from posteriori.statistics.moments import NotFiniteError
 from posteriori.statistics.scatter import faded, spaced
@@ -267,10 +266,6 @@ class Model:
             sizes=self.sizes[kept],
             weights=self.weights[kept],
         )
-
-    def tuning_state(self) -> Stored | None:
-        """Return what a model file holds of its tuning."""
-        return None
 
     def including(self, classes: Array) -> Self:
         """Return it with room for these sorted classes too."""

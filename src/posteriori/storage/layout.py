@@ -15,6 +15,7 @@ from posteriori.model.state import State, Stored, require
 from posteriori.model.tuned import TunedModel
 from posteriori.storage.columns import restore_schema, schema_state
 from posteriori.storage.samples import restore_sample, sample_state
+from posteriori.storage.tuning import restore_tuning, tuning_state
 from posteriori.tables.schema import Kind
 
 _SPECIFICATIONS = {each.tag: each for each in specifications.ALL}
@@ -41,7 +42,7 @@ def _site_state(model: Model) -> Stored:
         "rows": model.sizes,
         "weights": model.weights,
         "blocks": [{"block": block.tag} | block.state() for block in model.blocks],
-        "tuning": model.tuning_state(),
+        "tuning": tuning_state(model),
     }
 
 
@@ -90,7 +91,7 @@ def _restore_site(state: State, blank: Model) -> Model:
         blocks=tuple(_restore_block(block) for block in state.parts("blocks")),
     )
     if isinstance(model.specification, Search):
-        return TunedModel.restore(model, state.part("tuning"))
+        return restore_tuning(model, state.part("tuning"))
     expected_tags = [block.tag for block in model.specification.blocks(model.schema)]
     require([block.tag for block in model.blocks] == expected_tags, "blocks")
     return model

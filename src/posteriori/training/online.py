@@ -160,7 +160,7 @@ def _with_new_weights(
 
     weights = model.term_weights
     losses = _log_losses(margins, weights, log_priors, labels)
-    record = model.record.after(kept, counts.sum(), counts @ losses)
+    record = model.record.after(kept, counts.sum(), float(counts @ losses))
 
     gradient, hessian = model.derivatives
     hessian = kept * hessian + (1 - kept) * _MIN_CURVATURE * np.eye(len(weights))
