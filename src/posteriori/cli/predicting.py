@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from posteriori.model.model import Model
     from posteriori.model.shift import PriorEstimate
 
-_MOST_SHOWN = 20
+_MAX_PRIORS_SHOWN = 20
 
 
 def predict(
@@ -92,6 +92,6 @@ def _estimate_priors(model: "Model", files: "Files") -> "PriorEstimate":
 
 
 def _describe_priors(model: "Model") -> str:
-    pairs = zip(model.classes[:_MOST_SHOWN].tolist(), model.priors, strict=False)
+    pairs = zip(model.classes[:_MAX_PRIORS_SHOWN].tolist(), model.priors, strict=False)
     listed = ", ".join(f"{label}={share:.4g}" for label, share in pairs)
-    return f"Estimated priors: {listed}{', ...' * (len(model.classes) > _MOST_SHOWN)}"
+    return f"Estimated priors: {listed}{', ...' * (len(model.classes) > _MAX_PRIORS_SHOWN)}"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_UNSAFE_IN_TERMINAL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _PATIENCE = 1.0  # Seconds of work before a bar appears. Sooner, it would only flicker.
 
 
@@ -56,6 +56,6 @@ def _bar(label: str) -> Any:
 
 def _inert(text: str, stream: Any) -> str:
     """Return text with escapes for control characters, and for any the stream cannot encode."""
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    text = _UNSAFE_IN_TERMINAL.sub(lambda found: ascii(found[0])[1:-1], text)
     encoding = stream.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)

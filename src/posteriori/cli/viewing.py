@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from posteriori.files.output import Results
     from posteriori.model.model import Model
 
-_CELLS = 2**18  # Drawn at a time.
+_CELLS_DRAWN_AT_A_TIME = 2**18
 
 
 def show(model_file: options.ModelFile) -> None:
@@ -86,7 +86,7 @@ def _drawn(model: "Model", n_rows: int, seed: int | None, shown: bool) -> Iterat
     random = np.random.default_rng(seed)
     schema = model.schema
     target = schema.target or unused_name("class", schema.names)
-    size = _CELLS // len(schema.names) + 1
+    size = _CELLS_DRAWN_AT_A_TIME // len(schema.names) + 1
     with progress("Drawing", beside_results=shown) as advance:
         for start in range(0, n_rows, size):
             columns, class_indices = sampling.sample(model, min(size, n_rows - start), random)

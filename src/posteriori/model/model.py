@@ -28,7 +28,7 @@ from posteriori.tables.schema import Kind, Schema
 
 M = TypeVar("M", bound="Model")
 
-_DRAWS = 4000  # Enough to estimate a share to within about 1%.
+_DRAWS_FOR_A_SHARE = 4000  # Enough to estimate a share to within about 1%.
 _MAX_THREAD_ROWS = 2**20  # In one thread's share, which bounds the memory for its labels.
 _MIN_THREAD_CELLS = 2**17  # Below this, a second thread costs more than it saves.
 _ROW_OVERHEAD_CELLS = 4  # What a row costs beyond its cells, counted as cells.
@@ -172,7 +172,9 @@ class Model:
         That distribution is far from normal where a level is rare.
         """
         random = np.random.default_rng(0)
-        labels = random.choice(len(self.classes), _DRAWS, p=self.weights / self.weights.sum())
+        labels = random.choice(
+            len(self.classes), _DRAWS_FOR_A_SHARE, p=self.weights / self.weights.sum()
+        )
         blocks = [block for block in self.density if block.levels]
         return [(block, self._simulate_nulls(block, labels, random)) for block in blocks]
 

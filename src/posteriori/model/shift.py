@@ -11,9 +11,9 @@ from posteriori.model.model import Model
 from posteriori.model.rule import DecisionRule
 from posteriori.tables.batch import Array, Batch
 
-_MOST_CELLS = 2**23  # Of likelihoods held at once: 64 MB.
+_MAX_LIKELIHOODS = 2**23  # Held at once: 64 MB.
 _MOST_ROUNDS = 2000  # EM creeps where a share tends to 0.
-_TOLERANCE = 1e-8  # Far below the sampling error of any share.
+_PRIOR_TOLERANCE = 1e-8  # Far below the sampling error of any share.
 # If the classes are as they were, at most this share of the rows has a typicality under it.
 _TYPICALITY_LEVEL = 0.05
 # No model is exact, so the check allows twice that share, and then chance at this level.
@@ -33,7 +33,7 @@ def estimate_priors(model: Model, batches: Iterable[Batch]) -> PriorEstimate:
     """
     # The priors in use must not rule out a class whose share is to be estimated.
     model = model.with_rule(DecisionRule())
-    sample = _Reservoir(_MOST_CELLS // len(model.classes))
+    sample = _Reservoir(_MAX_LIKELIHOODS // len(model.classes))
     n_rows = 0
     n_atypical = 0
     for batch in batches:
@@ -80,7 +80,7 @@ def _most_likely_shares(log_likelihoods: Array, present: Array) -> Array:
         # Each new prior is the mean of its class's posteriors under the previous priors.
         evidence = likelihoods @ previous
         priors = previous * ((1 / evidence) @ likelihoods) / len(likelihoods)
-        if np.abs(priors - previous).max() < _TOLERANCE:
+        if np.abs(priors - previous).max() < _PRIOR_TOLERANCE:
             break
     return priors / priors.sum()
 

@@ -27,7 +27,7 @@ from posteriori.tables.levels import class_indices
 from posteriori.tables.schema import Kind, Schema
 
 _MOST_IN_HISTOGRAM = 50_000  # Rows. More would not change its look.
-_MOST_CELLS = 2**23  # Of those rows: 64 MB.
+_MAX_HISTOGRAM_CELLS = 2**23  # Of those rows: 64 MB.
 _HATCHES = ("", "///", "\\\\\\", "...")
 _NAME_LOOK: dict[str, Any] = {"size": 8.5, "color": style.INK} | style.LITERAL
 _HELD_OUT = "Held-out scores: each row is placed by a model that did not see it"
@@ -94,7 +94,7 @@ def _folds(model: Model, batch: Batch) -> Iterable[Fold]:
 def _along_one_direction(model: Model, batch: Batch, name: str, ax: Axes | None) -> Axes:
     """Draw histograms of the rows along the model's only discriminant direction."""
     width = batch.numeric.shape[1]
-    batch = thinned(batch, min(_MOST_IN_HISTOGRAM, _MOST_CELLS // width + 1))
+    batch = thinned(batch, min(_MOST_IN_HISTOGRAM, _MAX_HISTOGRAM_CELLS // width + 1))
     fisher, scaled = fisher_of(model)
     modelled = fisher.gaussians.columns
     cells = scaled(batch)

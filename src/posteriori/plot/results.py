@@ -15,7 +15,7 @@ from posteriori.tables.batch import Array
 
 # The classes of a confusion matrix for which there is room to write counts, and names.
 _MOST_NUMBERED = 30
-_MOST_NAMED = 50
+_MAX_CLASS_TICKS = 50
 
 
 def confusion(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -65,7 +65,7 @@ def confusion(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
 
 def _name_classes(ax: Axes, classes: Array, font_size: float) -> None:
     """Name the classes along both axes of a matrix, or as many of them as there is room for."""
-    ticks = np.arange(0, len(classes), math.ceil(len(classes) / _MOST_NAMED))
+    ticks = np.arange(0, len(classes), math.ceil(len(classes) / _MAX_CLASS_TICKS))
     names = [plain(label, 18) for label in classes[ticks]]
     longest = max(map(len, names))
     slant: dict[str, Any] = {}

@@ -18,8 +18,8 @@ from posteriori.storage.samples import restore_sample, sample_state
 from posteriori.storage.tuning import restore_tuning, tuning_state
 from posteriori.tables.schema import Kind
 
-_SPECIFICATIONS = {each.tag: each for each in specifications.ALL}
-_BLOCKS = {each.tag: each for each in BLOCKS}
+_SPECIFICATIONS_BY_TAG = {each.tag: each for each in specifications.ALL}
+_BLOCKS_BY_TAG = {each.tag: each for each in BLOCKS}
 
 
 def state_of(learner: Learner) -> Stored:
@@ -70,7 +70,7 @@ def restore(stored: Stored) -> Learner:
     schema = restore_schema(state)
     for kind in Kind:
         state.lengths[kind.value] = len(schema.positions(kind))
-    specification = _SPECIFICATIONS[stored["model"]](**stored["parameters"])
+    specification = _SPECIFICATIONS_BY_TAG[stored["model"]](**stored["parameters"])
     rule = DecisionRule.of(_as_given(stored["priors"]), _as_given(stored["costs"]))
     blank = Model(specification, schema, rule, blocks=())
 
@@ -98,4 +98,4 @@ def _restore_site(state: State, blank: Model) -> Model:
 
 
 def _restore_block(state: State) -> Block:
-    return _BLOCKS[state.value("block", str)].restore(state)
+    return _BLOCKS_BY_TAG[state.value("block", str)].restore(state)

@@ -20,7 +20,7 @@ from posteriori.tables.source import Source, reduce_both
 T = TypeVar("T")
 
 _MAX_ROWS = 2000  # They show whatever 1% of the rows have, and are checked in a millisecond or so.
-_MAX_CELLS = 500_000  # A wide table is checked on fewer rows.
+_MAX_CELLS_CHECKED = 500_000  # A wide table is checked on fewer rows.
 _MIN_ROWS_PER_VALUE = 10  # Values with fewer rows than this can each keep to one class by chance.
 _MIN_CELLS_OF_CODE = 3  # One or two cells of 999 may be true values.
 _SMALLEST_CODE = 99
@@ -169,7 +169,7 @@ def _draw(batch: Batch) -> _Sample:
 
 def _with_smallest_keys(batch: Batch, keys: Array) -> _Sample:
     width = batch.numeric.shape[1] + len(batch.categorical.levels)
-    n_rows = min(_MAX_ROWS, _MAX_CELLS // (width + 1))
+    n_rows = min(_MAX_ROWS, _MAX_CELLS_CHECKED // (width + 1))
     if len(batch) <= n_rows:
         return _Sample(batch, keys)
     kept = np.sort(np.argpartition(keys, n_rows)[:n_rows])

@@ -23,7 +23,7 @@ from posteriori.tables.levels import locate
 from posteriori.tables.schema import Schema
 from posteriori.tables.source import Source, Stream
 from posteriori.training import fitting, online, passes, tuned
-from posteriori.training.merging import FEW_ROWS, merge_tuned
+from posteriori.training.merging import MIN_ROWS_FOR_A_SITE, merge_tuned
 from posteriori.training.sample import (
     draw,
     draw_for_tuning,
@@ -109,7 +109,7 @@ def _learn_without_sample(model: Model, source: Source, latest: Sample) -> Model
     """
     updated = online.update(model, source, latest)
     is_doing_worse = any(site.record.is_doing_worse for site in _sites(updated))
-    if latest.n_rows < FEW_ROWS or not is_doing_worse:
+    if latest.n_rows < MIN_ROWS_FOR_A_SITE or not is_doing_worse:
         return updated
     specification = cast(Search, model.specification)
     new_site = tuned.fit(specification, model.schema, model.rule, latest, source)

@@ -17,16 +17,16 @@ from posteriori.model.tuned import TunedModel
 _SITES_ALWAYS_ALLOWED = 4
 # Beyond that many, only unlike sites are kept apart, and only within these two bounds.
 _MOST_SITES = 16
-_MOST_BYTES = 2**23  # Of all the sites' arrays: 8 MB.
+_MAX_BYTES_OF_SITES = 2**23  # Of all the sites' arrays: 8 MB.
 # A site is not worth keeping beside a like one if it was tuned on fewer rows than this...
-FEW_ROWS = 100
+MIN_ROWS_FOR_A_SITE = 100
 # ...or on less than this share of the other's.
 _LEAST_SHARE_OF_ROWS = 1 / 3
 # Two sites have other classes if this share of the rows of one is in classes that the other lacks.
 _MOST_SHARE_OF_OWN_CLASSES = 0.2
 # Added to every distance, so that among like sites the smallest are pooled first.
 _BASE_DISTANCE = 0.01
-_POOLED = (
+_POOLING_WARNING = (
     "Small or surplus models were pooled, which keeps only part of what they learned. With "
     "keep_rows=True (--keep-rows), merging equals one fit on all the rows."
 )
@@ -42,7 +42,7 @@ def merge_tuned(first: Model, second: Model) -> Model:
         a, b = min(costs, key=lambda pair: costs[pair])
         if costs[a, b] > 0 and _may_keep_all(sites, closest=(sites[a], sites[b])):
             break
-        warnings.warn(_POOLED, stacklevel=4)
+        warnings.warn(_POOLING_WARNING, stacklevel=4)
         sites[a] = _pooled(sites[a], sites[b])
         del sites[b]
     merged: Model = Sites.of(sites)
@@ -54,7 +54,7 @@ def _may_keep_all(sites: list[TunedModel], closest: tuple[TunedModel, TunedModel
     if len(sites) <= _SITES_ALWAYS_ALLOWED:
         return True
     n_bytes = _count_bytes([view.state() for site in sites for view in site.blocks])
-    return len(sites) <= _MOST_SITES and n_bytes <= _MOST_BYTES and distance(*closest) > 0
+    return len(sites) <= _MOST_SITES and n_bytes <= _MAX_BYTES_OF_SITES and distance(*closest) > 0
 
 
 def _count_bytes(stored: Any) -> int:
@@ -82,7 +82,7 @@ def _pooling_cost(first: TunedModel, second: TunedModel) -> float:
 def _one_is_minor(first: TunedModel, second: TunedModel) -> bool:
     """Return whether one of the sites was tuned on too few rows to add much to the other."""
     fewer, more = sorted([first.tuned_on, second.tuned_on])
-    return fewer < max(_LEAST_SHARE_OF_ROWS * more, FEW_ROWS)
+    return fewer < max(_LEAST_SHARE_OF_ROWS * more, MIN_ROWS_FOR_A_SITE)
 
 
 def _have_other_classes(first: TunedModel, second: TunedModel) -> bool:

@@ -29,7 +29,7 @@ _NOTHING_LEFT = "Removing these rows would leave the model with none."
 # of that is otherwise exp(-14), which is under one in a million.
 _SURELY_SAMPLED = 14
 # When a weight is taken out again, up to this share of it may be left over by rounding.
-_ROUNDING_SHARE = 1e-9
+_WEIGHT_ROUNDING_SHARE = 1e-9
 
 
 def without(learner: Learner, source: Source) -> Learner:
@@ -136,7 +136,7 @@ def _sample_without(sample: Sample, source: Source, n_removed: int) -> Sample:
         group_limits = (group_weights - matched_weights[firsts]).clip(0)
 
     weights = _trimmed(sample.weights, groups, group_limits)
-    kept = np.flatnonzero(weights > _ROUNDING_SHARE * sample.weights)
+    kept = np.flatnonzero(weights > _WEIGHT_ROUNDING_SHARE * sample.weights)
     return replace(sample, rows=replace(rows, weights=weights)).take(kept)
 
 

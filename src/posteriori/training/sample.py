@@ -33,7 +33,7 @@ _RARE_ROWS = 100  # Kept of every class, however rare, while classes are few.
 _MOST_LONG_ROWS = 2**17
 _MOST_LONG_CELLS = 2**22
 _CELLS_A_TEXT = 200  # The words and counts of a text take about as much room as so many numbers.
-_SPAN_ROWS = 2**20  # Given their keys at a time, which bounds the memory of those.
+_KEYS_AT_A_TIME = 2**20  # Bounds the memory of the rows' random keys.
 _LEAST_WEIGHT = 1e-9  # A row that has faded to this share of the heaviest counts for nothing.
 
 Recent = Callable[[Array], Array]  # From positions in a source to a mask.
@@ -131,7 +131,9 @@ def _unexpired(sample: Sample, since: float) -> Sample:
 def _of_batch(
     schema: Schema, seed: tuple[int, int], size: int, recent: Recent | None, batch: Batch
 ) -> Sample | None:
-    parts = (_of_span(batch, span, seed, size, recent) for span in spans(len(batch), _SPAN_ROWS))
+    parts = (
+        _of_span(batch, span, seed, size, recent) for span in spans(len(batch), _KEYS_AT_A_TIME)
+    )
     try:
         return reduce(partial(_join, size), parts)
     except NotFiniteError:

@@ -29,7 +29,7 @@ _ISO_DATE = "yyyy-MM-dd'T'HH:mm:ss"
 _JAVA_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "MM": "%m", "dd": "%d"}
 _JAVA_FIELDS |= {"HH": "%H", "mm": "%M", "ss": "%S", "'": ""}
 _BLOCK_BYTES = 2**22
-_MAX_CELLS = 2**27  # A gigabyte, which a small sparse file could otherwise exceed.
+_MAX_EXPANDED_CELLS = 2**27  # A gigabyte, which a small sparse file could otherwise exceed.
 
 
 class _Attribute(NamedTuple):
@@ -58,8 +58,10 @@ class Arff(InMemory):
                 raise self._fault(number, str(error)) from None
             rows.append(cells)
             weights.append(weight)
-            if len(rows) * len(attributes) > _MAX_CELLS:
-                raise self._fault(number, f"the table passes the limit of {_MAX_CELLS:,} cells.")
+            if len(rows) * len(attributes) > _MAX_EXPANDED_CELLS:
+                raise self._fault(
+                    number, f"the table passes the limit of {_MAX_EXPANDED_CELLS:,} cells."
+                )
         columns = [
             self._column(each, [row[j] for row in rows]) for j, each in enumerate(attributes)
         ]

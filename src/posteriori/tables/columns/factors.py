@@ -22,7 +22,7 @@ _MAX_OWN_LEVELS = 1024
 _MAX_SORTED_CELLS = 2000
 _MAX_DICT_CELLS = 1000
 # Objects are first grouped by address if the first cells show that the same ones recur.
-_PROBED_CELLS = 128
+_CELLS_PROBED_FOR_REPEATS = 128
 _MAX_PROBED_ADDRESSES = 111
 _UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 
@@ -134,7 +134,7 @@ def _factorise_bytes(values: Array) -> tuple[Array, Array]:
 
 def _factorise_objects(column: Array) -> tuple[Array, Array]:
     if len(column) > _MAX_DICT_CELLS:
-        n_addresses = len(set(map(id, column[:_PROBED_CELLS])))
+        n_addresses = len(set(map(id, column[:_CELLS_PROBED_FOR_REPEATS])))
         if n_addresses <= _MAX_PROBED_ADDRESSES:
             return _factorise_by_address(column)
     return _factorise_by_value(column)

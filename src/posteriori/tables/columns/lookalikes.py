@@ -7,9 +7,9 @@ from typing import Any
 from unicodedata import normalize
 
 _FINAL_STOPS = re.compile(r"(?<=[^.])\.+$")
-_WHOLE = re.compile(r"([-+]?\d+)\.0+")
-_TRUTH = re.compile("(?i:true|false)")
-_TRUTH_OR_WHOLE = re.compile(rf"{_TRUTH.pattern}|-?\d+(\.0+)?")
+_WHOLE_WITH_DECIMALS = re.compile(r"([-+]?\d+)\.0+")
+_TRUTH_PATTERN = re.compile("(?i:true|false)")
+_TRUTH_OR_WHOLE = re.compile(rf"{_TRUTH_PATTERN.pattern}|-?\d+(\.0+)?")
 
 
 def fold(name: str) -> str:
@@ -20,7 +20,7 @@ def fold(name: str) -> str:
 def plain_spelling(text: str) -> str:
     """Return a text folded, and less a final stop or the .0 of a whole number. 1.10 stays 1.10."""
     text = _FINAL_STOPS.sub("", fold(text))
-    whole = _WHOLE.fullmatch(text)
+    whole = _WHOLE_WITH_DECIMALS.fullmatch(text)
     return whole[1] if whole else text
 
 
@@ -52,7 +52,7 @@ def usual_spellings(
     """
     forms: dict[str, str] = {}
     strays: dict[str, str] = {}
-    one_value = _TRUTH if is_label else _TRUTH_OR_WHOLE
+    one_value = _TRUTH_PATTERN if is_label else _TRUTH_OR_WHOLE
     for group in alike(counts):
         usual = max(group, key=lambda text: (text in known, counts[text]))
         others = [text for text in group if text != usual]

@@ -10,14 +10,15 @@ MIN_EVIDENCE = 20
 MAX_EXACT_FLOAT = 2**53  # Beyond this, neighbouring whole numbers are one float.
 _FINEST_MEASUREMENT = 1e-9  # As a share of its size. Nothing that large is measured to nine digits.
 
-_SUBJECT = (
+_WORDS_FOR_SUBJECT = (
     "subject|subj|patient|participant|person|individual|respondent|volunteer|donor|speaker"
     "|student|customer|client|user|animal|mouse|rat|chick"
 )
-_NUMBER = "no|nr|num|number"
+_WORDS_FOR_NUMBER = "no|nr|num|number"
 _CODE_NAME = re.compile(
-    rf"(.* )?(id|uuid|guid)|id .*|idn(o|um)|(pt|pat|usubj)id|{_SUBJECT}"
-    rf"|(.* )?({_SUBJECT}) ?(id|code|{_NUMBER})|(row|record|case|serial) ?(id|names?|{_NUMBER})"
+    rf"(.* )?(id|uuid|guid)|id .*|idn(o|um)|(pt|pat|usubj)id|{_WORDS_FOR_SUBJECT}"
+    rf"|(.* )?({_WORDS_FOR_SUBJECT}) ?(id|code|{_WORDS_FOR_NUMBER})"
+    rf"|(row|record|case|serial) ?(id|names?|{_WORDS_FOR_NUMBER})"
 )
 _INDEX_NAME = re.compile(r"\s*(Unnamed: 0(\.\d+)?|__index_level_\d+__|#)?\s*")
 

@@ -13,7 +13,7 @@ from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.trees import features
 
 # The classes take turns to shape a tree. With more of them, each would get too few to matter.
-_MOST_CLASSES = 8
+_MAX_CLASSES_TO_BOOST = 8
 
 
 def boosted_view(template: TunedModel, sample: Sample) -> BoostedTreesBlock | None:
@@ -21,7 +21,9 @@ def boosted_view(template: TunedModel, sample: Sample) -> BoostedTreesBlock | No
     n_classes = len(sample.classes)
     labels = sample.labels
     is_complete = np.bincount(labels, minlength=n_classes).all()
-    if template.specification.is_plain or not 1 < n_classes <= _MOST_CLASSES or not is_complete:
+    if template.specification.is_plain or not is_complete:
+        return None
+    if not 1 < n_classes <= _MAX_CLASSES_TO_BOOST:
         return None
     rows = sample.weighted()
     rows = replace(rows, numeric=template.extent.hold(as_rows(rows.numeric)).cells)

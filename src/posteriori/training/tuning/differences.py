@@ -14,15 +14,16 @@ from posteriori.statistics.scatter import reciprocal
 _LEAST_CORRELATION = 0.9
 _COPY_CORRELATION = 1 - 1e-9  # The difference of a column and its copy is only rounding.
 _MOST_PAIRS = 8  # The closest ones. More would crowd the columns themselves out of the trees.
-_MOST_ROWS = 2000  # Enough to tell a high correlation.
-_MOST_COLUMNS = 256  # The search takes their square, and so many are better seen on their axes.
+_MAX_ROWS_TO_PAIR = 2000  # Enough to tell a high correlation.
+# The search takes their square, and so many are better seen on their axes.
+_MAX_COLUMNS_TO_PAIR = 256
 
 
 def differences(numbers: Array, columns: Array, labels: Array, weights: Array) -> NumberBins:
     """Return the bins of the differences between these columns and their closest partners."""
-    if len(columns) > _MOST_COLUMNS:
+    if len(columns) > _MAX_COLUMNS_TO_PAIR:
         columns = columns[:0]
-    some = numbers[:: len(numbers) // _MOST_ROWS + 1, columns]
+    some = numbers[:: len(numbers) // _MAX_ROWS_TO_PAIR + 1, columns]
     seen = some == some
     counts = seen.sum(axis=0)
     centred = np.where(seen, some - np.nansum(some, axis=0) * reciprocal(counts), 0)

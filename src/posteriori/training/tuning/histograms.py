@@ -8,8 +8,8 @@ from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.proposal import Candidate, Density, Proposal
 
 # The smoothing of levels in typicality: Jeffreys' half count, and a middling number of pseudo-rows.
-_LEVEL_ALPHA = 0.5
-_LEVEL_PSEUDO_ROWS = 10.0
+_TYPICALITY_ALPHA = 0.5
+_TYPICALITY_PSEUDO_ROWS = 10.0
 # The most numeric columns times classes. Past it the histograms would take longer than the rest
 # of tuning, and such tables are measurements of one kind, which the Gaussians suit.
 _MAX_NUMERIC_HISTOGRAMS = 1024
@@ -34,7 +34,11 @@ def _categorical_proposals(folds: Folds) -> list[Proposal]:
     if not len(informative):
         return []
     view = HistogramBlock(
-        np.ones(2), informative.astype(float), _LEVEL_ALPHA, _LEVEL_PSEUDO_ROWS, units=folds.units
+        np.ones(2),
+        informative.astype(float),
+        _TYPICALITY_ALPHA,
+        _TYPICALITY_PSEUDO_ROWS,
+        units=folds.units,
     )
     terms_by_fold = []
     surprises_by_fold = []

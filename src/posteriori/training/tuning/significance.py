@@ -11,9 +11,9 @@ from posteriori.statistics.scatter import reciprocal
 _COLUMNS_AT_A_TIME = 1024  # Bounds the memory of the tables of sums.
 # A principal axis whose variance is under this share of the largest, or under this much at all, is
 # rounding error.
-_RELATIVE_NULL_VARIANCE = 1e-9
-_ABSOLUTE_NULL_VARIANCE = 1e-20
-_VARIANCE_FLOOR = 1e-9  # Makes a statistic 0, and not 0 / 0, where there is nothing to test.
+_RELATIVE_ROUNDING_VARIANCE = 1e-9
+_ABSOLUTE_ROUNDING_VARIANCE = 1e-20
+_NULL_VARIANCE_FLOOR = 1e-9  # Keeps a statistic at 0 where there is nothing to test.
 # Bonferroni's factor for a number's trend and bend. The test of gaps is not counted.
 _TESTS_OF_A_NUMBER = 2
 
@@ -61,7 +61,7 @@ def _whitened(values: Array) -> Array:
     centred = values - values.mean(axis=0)
     covariance = np.einsum("nc,nd->cd", centred, centred) / len(values)
     variances, axes = np.linalg.eigh(covariance)
-    varies = variances > _RELATIVE_NULL_VARIANCE * variances[-1] + _ABSOLUTE_NULL_VARIANCE
+    varies = variances > _RELATIVE_ROUNDING_VARIANCE * variances[-1] + _ABSOLUTE_ROUNDING_VARIANCE
     whitening = axes[:, varies] * variances[varies] ** -0.5
     return np.einsum("nc,cd->nd", centred, whitening)
 
@@ -93,7 +93,7 @@ def _trend_p_values(sizes: Array, sums: Array, n_rows: int) -> Array:
 
     scores = np.array([midranks, midranks**2, gap_indicator])  # (tests, columns, bins)
     scores -= (scores * sizes).sum(axis=2, keepdims=True) / n_rows
-    variances = (scores**2 * sizes).sum(axis=2) + _VARIANCE_FLOOR
+    variances = (scores**2 * sizes).sum(axis=2) + _NULL_VARIANCE_FLOOR
     scored_sums = np.einsum("sjb,jbc->sjc", scores, sums)
     statistics = (scored_sums**2).sum(axis=2) / variances
     return _TESTS_OF_A_NUMBER * chdtrc(sums.shape[2], statistics.max(axis=0))
@@ -133,7 +133,7 @@ def split_p_values(rows: BinnedRows, trees: list[Tree]) -> Array:
         split_columns = tree.forest.splits[:, 1]
         np.add.at(statistics, split_columns, left_sums)
         np.add.at(variances, split_columns, left_variances)
-    z_scores = statistics / np.sqrt(variances + _VARIANCE_FLOOR)
+    z_scores = statistics / np.sqrt(variances + _NULL_VARIANCE_FLOOR)
     return ndtr(-z_scores)
 
 

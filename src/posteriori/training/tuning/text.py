@@ -12,7 +12,8 @@ from posteriori.training.tuning.folds import Folds
 from posteriori.training.tuning.proposal import Candidate, Density, Proposal
 
 _USUAL_ALPHA = 0.3  # The choice is drawn toward it.
-_ALPHAS = (_USUAL_ALPHA, 1.0, 0.1, 3.0, 0.03, 0.01)  # The smoothings to try. The first wins a tie.
+# The smoothings to try. The first wins a tie.
+_WORD_ALPHAS = (_USUAL_ALPHA, 1.0, 0.1, 3.0, 0.03, 0.01)
 _TFIDF_UNIT = 4.0  # About how much larger a text's counts are than its tf-idf vector.
 
 
@@ -26,8 +27,8 @@ def _proposal(folds: Folds, position: int) -> Proposal:
     blank = TextBlock(_term_units(folds, position), position, _USUAL_ALPHA)
     # The counts do not depend on the smoothing, so each fold is counted once.
     fits = [blank.summarise(rows, folds.labels, folds.n_classes) for rows in folds.training]
-    candidates = {alpha: _candidate(folds, blank, fits, alpha) for alpha in _ALPHAS}
-    alpha = min(_ALPHAS, key=lambda each: _penalised_loss(folds, candidates[each], each))
+    candidates = {alpha: _candidate(folds, blank, fits, alpha) for alpha in _WORD_ALPHAS}
+    alpha = min(_WORD_ALPHAS, key=lambda each: _penalised_loss(folds, candidates[each], each))
     best = candidates[alpha]
 
     surprises_by_fold = []

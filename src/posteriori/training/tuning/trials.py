@@ -22,8 +22,8 @@ from posteriori.training.tuning.folds import Folds
 _EM_ROUNDS = 2  # The ridge moves the estimates further than later rounds would.
 # With fewer rows a class for each column, one row is most of the evidence in some direction.
 _SCARCE_ROWS_A_COLUMN = 1.5
-_FEW_GAPS = 0.002  # Of the cells. Fewer change no divisor enough to matter.
-_SPAN_CELLS = 2**17  # Distances held at a time, which then stay in the cache.
+_MAX_GAP_SHARE_FOR_CLOSED_FORM = 0.002  # Of the cells. Fewer change no divisor enough to matter.
+_DISTANCES_AT_A_TIME = 2**17  # So many stay in the cache.
 # So many rows tell good regularisations from bad. Only the best meet the others.
 _FIRST_STAGE_ROWS = 300
 # The centres were placed on the held-out rows too, which flatters a fine mixture's density by about
@@ -85,7 +85,7 @@ class HeldOutMixture:
         are_alone = self.folds.is_scorable.mean() < 0.5
         n_rows, width = self.rows.shape
         is_scarce = n_rows < _SCARCE_ROWS_A_COLUMN * width * self.folds.n_classes
-        is_inexact = is_scarce and np.isnan(self.rows).mean() > _FEW_GAPS
+        is_inexact = is_scarce and np.isnan(self.rows).mean() > _MAX_GAP_SHARE_FOR_CLOSED_FORM
         return bool(self.folds.has_groups or are_alone or is_inexact)
 
     @cached_property
@@ -107,7 +107,7 @@ class HeldOutMixture:
     def members(self, wanted: slice) -> list[Members]:
         """Return some of the held-out rows, in order, in pieces that each have their fit."""
         held = self.folds.held if self._needs_folds else [self.folds.rows]
-        piece_size = _SPAN_CELLS // len(self.blank.owners) + 1
+        piece_size = _DISTANCES_AT_A_TIME // len(self.blank.owners) + 1
         pieces = []
         start = 0
         for fit, weights, rows in zip(self.fits, self._training_weights, held, strict=False):
