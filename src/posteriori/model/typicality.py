@@ -40,8 +40,9 @@ def typicality_scorer(
 
         # One far cell can be lost among many, so it also bounds the p-value by itself.
         far = np.flatnonzero(numbers.read(span).excess > UNHEARD_OF)
-        bounds = _markov_bounds(as_rows(batch.numeric[span])[far], extent, mean_excesses)
-        joint[:, far] = np.minimum(joint[:, far], bounds)
+        if len(far):
+            bounds = _markov_bounds(as_rows(batch.numeric[span])[far], extent, mean_excesses)
+            joint[:, far] = np.minimum(joint[:, far], bounds)
         return joint
 
     return p_values
