@@ -8,7 +8,7 @@ from posteriori.tables.batch import Array
 
 __all__ = ["make_gaussians", "three_classes", "two_classes"]
 
-_EIGENVALUE_ROUNDING = 1e-8  # An eigenvalue of a correlation matrix may come out this far below 0.
+_CORRELATION_ROUNDING = 1e-8  # An eigenvalue of a correlation matrix may come out this far below 0.
 
 
 def make_gaussians(
@@ -139,7 +139,7 @@ def _root(covariance: Array) -> Array:
     spreads = np.where(spreads > 0, spreads, 1.0)
     correlations = covariance / np.outer(spreads, spreads)
     variances, axes = np.linalg.eigh(correlations)
-    if not np.allclose(correlations, correlations.T) or variances.min() < -_EIGENVALUE_ROUNDING:
+    if not np.allclose(correlations, correlations.T) or variances.min() < -_CORRELATION_ROUNDING:
         raise ValueError(
             f"A covariance must be symmetric and positive semi-definite, not {covariance.tolist()}."
         )

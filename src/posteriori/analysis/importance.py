@@ -26,8 +26,8 @@ from posteriori.tables.schema import Kind
 # Each column takes a prediction of its own, so the work is bounded. `_EFFORT` is in the units of
 # a block's `effort`. It limits first the rows, and then the columns, each down to its floor.
 _EFFORT = 2**26
-_MOST_ROWS = 5000
-_FEWEST_ROWS = 200
+_MAX_ROWS_MEASURED = 5000
+_MIN_ROWS_MEASURED = 200
 _FEWEST_COLUMNS = 50
 _MOST_SHOWN = 20
 _SPAN_CELLS = 2**20  # At a time: 8 MB.
@@ -84,7 +84,7 @@ def importance(folds: Sequence[Fold], names: tuple[str, ...], effort: int = _EFF
     A model may have only some of the `names`.
     """
     row_effort = max(_row_effort(model, batch) for model, batch in folds)
-    n_rows = int(np.clip(effort // row_effort, _FEWEST_ROWS, _MOST_ROWS))
+    n_rows = int(np.clip(effort // row_effort, _MIN_ROWS_MEASURED, _MAX_ROWS_MEASURED))
     share = n_rows / sum(len(batch) for _, batch in folds)
     folds = [(model, _sampled(model, batch, share)) for model, batch in folds]
     folds = [(model, batch) for model, batch in folds if len(batch)]
@@ -177,7 +177,7 @@ def _sampled(model: Model, batch: Batch, share: float) -> Batch:
     first_rows = as_rows(batch.numeric[rows[: _SPAN_CELLS // width + 1]])
     if np.isnan(first_rows).any(axis=1).sum() > len(first_rows) / 10:
         # Every pattern of gaps needs a decomposition of its own, so there is time for fewer rows.
-        rows = rows[: max(2**18 // width**2, _FEWEST_ROWS // 2)]
+        rows = rows[: max(2**18 // width**2, _MIN_ROWS_MEASURED // 2)]
     return compact(batch.take(np.sort(rows)))
 
 

@@ -18,7 +18,7 @@ from posteriori.tables.source import Source
 
 # A column with less than this share of its scatter left is implied by those before it.
 TOLERANCE = 1e-10
-_LEAST_WITHIN = 1e-14  # So that a column which is constant within classes can still enter.
+_MIN_WITHIN_RESIDUAL = 1e-14  # So that a column which is constant within classes can still enter.
 FEW_WEIGHTS = (
     "A weight counts as that many rows, and these add up to too few. Scale them up to a mean of 1."
 )
@@ -129,7 +129,7 @@ class Cholesky:
     def enter(self, j: int) -> None:
         """Add column j: one step of the decomposition, and of the back-substitution."""
         k = self._size
-        pivot = max(self.residuals[j], _LEAST_WITHIN) ** 0.5
+        pivot = max(self.residuals[j], _MIN_WITHIN_RESIDUAL) ** 0.5
         above = self._factor[:k, j]
         self._factor[k] = (self._row(j) - above @ self._factor[:k]) / pivot
         self._inverse[:k, k] = self.inverse @ above / -pivot
@@ -158,7 +158,7 @@ class Wilks:
         return float(np.prod(self._partials))
 
     def enter(self, j: int) -> None:
-        within = max(self.within.residuals[j], _LEAST_WITHIN)
+        within = max(self.within.residuals[j], _MIN_WITHIN_RESIDUAL)
         self._partials.append(within / self.total.residuals[j])
         self.chosen.append(j)
         self.within.enter(j)
@@ -195,5 +195,5 @@ class Wilks:
 
     def _f(self, within: Array, total: Array, freedom: Array) -> Array:
         """Return the F of an analysis of covariance, from the residual sums of squares."""
-        gain = (total / within.clip(_LEAST_WITHIN) - 1).clip(0)
+        gain = (total / within.clip(_MIN_WITHIN_RESIDUAL) - 1).clip(0)
         return gain * freedom / max(len(self._scatters.classes) - 1, 1)

@@ -22,7 +22,7 @@ MOST_OUTLINED = 60  # Classes, likewise.
 _MOST_CELLS = 2**22  # Of a grid times its classes.
 _DRAWS = 2000  # Of each class. They place the line around 90% of it to within about a point.
 # The view holds each class but for this share on each side. That is the bulk.
-_TAIL_SHARE = 0.015
+_SHARE_OUT_OF_VIEW = 0.015
 _MOST_WIDTHS_AWAY = 1.5  # It also holds the rows within so many widths of the bulk from its middle.
 _MARGIN_SHARE = 0.07  # Of what it holds, added on each side.
 FLATTERED = "With so many columns, the rows fitted on lie further apart than new ones"
@@ -78,7 +78,9 @@ class Scene:
         """(left, right, bottom, top) of the view: every class's bulk, and all but wild rows."""
         if self.given_extent is not None:
             return _checked_extent(self.given_extent)
-        bulk = np.quantile(self.draws, [_TAIL_SHARE, 1 - _TAIL_SHARE], axis=1).reshape(-1, 2)
+        bulk = np.quantile(
+            self.draws, [_SHARE_OUT_OF_VIEW, 1 - _SHARE_OUT_OF_VIEW], axis=1
+        ).reshape(-1, 2)
         offsets = np.abs(self.spots - np.median(bulk, axis=0))
         is_near = (offsets <= _MOST_WIDTHS_AWAY * np.ptp(bulk, axis=0)).all(axis=1)
         in_view = np.vstack([bulk, self.spots[is_near]])

@@ -10,8 +10,8 @@ from posteriori.statistics.forest import BinnedRows, Forest, sum_over_trees
 N_TREES = 40
 _LEARNING_RATE = 0.35
 _MOST_SPLITS = 63  # Six levels, which is room for an interaction of three or four columns.
-_LEAST_ROWS_TO_SPLIT = 100
-_MOST_TRIES = 16  # Of the features, at each node. It bounds the time for a wide table.
+_MIN_ROWS_FOR_BOOSTED_SPLIT = 100
+_MAX_FEATURES_TRIED = 16  # Of the features, at each node. It bounds the time for a wide table.
 # A tree's shape comes from so many rows, since that takes most of the time. Its values use all.
 _BAG_ROWS = 16_000
 _RIDGE = 20.0  # Added to a cell's curvature, so that a cell of few rows takes a short step.
@@ -60,8 +60,8 @@ def _tree_for_class(
         weights,
         int(random.integers(2**31)),
         most_splits=_MOST_SPLITS,
-        tries=min(rows.bins.shape[1], _MOST_TRIES),
-        least_rows=_LEAST_ROWS_TO_SPLIT,
+        tries=min(rows.bins.shape[1], _MAX_FEATURES_TRIED),
+        least_rows=_MIN_ROWS_FOR_BOOSTED_SPLIT,
         targets=targets,
     )
 

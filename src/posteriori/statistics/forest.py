@@ -20,7 +20,7 @@ BAGS = 3  # The trees of a round. Each leaves out another part of the rows.
 ALPHAS = np.array([0.4, 4.0, 60.0])  # Pseudo-rows that draw a node's shares toward its parent's.
 N_TERMS = len(ALPHAS) + 1
 MOST_DEPTH = 16  # It bounds the time of a walk down a tree.
-_MOST_BYTES = 2.2e6  # For all the trees, which bounds the model file.
+_MAX_FOREST_BYTES = 2.2e6  # For all the trees, which bounds the model file.
 _LEAST_ROWS_TO_SPLIT = 4  # Fewer could only make cells of one row.
 _LEAST_ROWS_FOR_THREADS = 1000  # Fewer do not repay a second thread.
 # A node tries this share of the columns. Past this many it tries their root, as random forests do.
@@ -122,7 +122,7 @@ def terms_of(log_ratios: Array, narrowing: Array, shares: Array) -> Array:
 def most_splits(n_classes: int) -> int:
     """Return the splits that one tree may have, for a whole forest to stay within its size."""
     bytes_a_split = 2 * 8 * n_classes + 4 * 8  # Two nodes' counts, and the split itself.
-    return int(_MOST_BYTES / (ROUNDS * BAGS) / bytes_a_split)
+    return int(_MAX_FOREST_BYTES / (ROUNDS * BAGS) / bytes_a_split)
 
 
 class Tree(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from posteriori.kernels.binning import GAP
 from posteriori.kernels.compiler import Array
 
-_PSEUDO_ROWS = 10.0  # They draw a rare level toward the middle of the order.
-_N_FOLDS = 5  # A row's bin then rests on most of its level's other rows.
+_RANK_PSEUDO_ROWS = 10.0  # They draw a rare level toward the middle of the order.
+_RANKING_FOLDS = 5  # A row's bin then rests on most of its level's other rows.
 
 
 class Ranking(NamedTuple):
@@ -27,8 +27,8 @@ def rank_levels(
     random: np.random.Generator,
 ) -> Ranking:
     """Return bins along the contrast of the classes in which the levels differ most."""
-    folds = random.integers(_N_FOLDS, size=len(codes))
-    shape = _N_FOLDS, n_levels + 1, n_classes  # The last level is that of the gaps, code -1.
+    folds = random.integers(_RANKING_FOLDS, size=len(codes))
+    shape = _RANKING_FOLDS, n_levels + 1, n_classes  # The last level is that of the gaps, code -1.
     places = np.ravel_multi_index((folds, codes, labels), shape, mode="wrap")
     by_fold = np.bincount(places, weights, np.prod(shape)).reshape(shape)
     by_fold[:, -1] = 0
@@ -38,7 +38,7 @@ def rank_levels(
     def departures(counts: Array) -> Array:
         """Return how far each level's class shares lie from those of all rows."""
         sizes = counts.sum(axis=-1, keepdims=True)
-        return (counts - sizes * shares) / (sizes + _PSEUDO_ROWS)
+        return (counts - sizes * shares) / (sizes + _RANK_PSEUDO_ROWS)
 
     away = departures(counts)
     contrast = np.linalg.eigh(np.einsum("l,lj,lk->jk", counts.sum(axis=1), away, away))[1][:, -1]

@@ -17,7 +17,8 @@ from posteriori.statistics.scatter import spaced
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.schema import Schema
 
-_N_FOLDS = 3  # In place of leaving out one row at a time, which would take a forest for each.
+# In place of leaving out one row at a time, which would take a forest for each.
+_CROSS_FIT_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,8 @@ class BoostedTreesBlock(TreesBlock):
         )
         n_classes = self.counts.shape[1]
         out = np.zeros((n_classes, len(batch)))
-        folds = np.random.default_rng(0).permutation(len(batch)) % _N_FOLDS
-        for fold in range(_N_FOLDS if len(batch) >= _N_FOLDS else 0):
+        folds = np.random.default_rng(0).permutation(len(batch)) % _CROSS_FIT_FOLDS
+        for fold in range(_CROSS_FIT_FOLDS if len(batch) >= _CROSS_FIT_FOLDS else 0):
             held = np.flatnonzero(folds == fold)
             others = np.flatnonzero(folds != fold)
             rows = replace(batch.take(others), weights=None)
