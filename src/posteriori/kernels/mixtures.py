@@ -12,32 +12,39 @@ from posteriori.kernels.tiles import scratch
 def mix_student(
     squared: Matrix, offsets: Matrix, dims: Vector, dof: float, ends: Indices, out: OutMatrix
 ) -> None:
-    """out[k] = log sum exp(offsets[c] - (dof + dims) / 2 * log(1 + squared[c] / dof)).
+    """Set out[k] = log sum exp(offsets[c] - (dof + dims) / 2 * log(1 + squared[c] / dof)).
 
-    Class k owns the components before ends[k]. `offsets` and `dims` have an entry for each row,
-    or one for all.
+    The sum is over the components c of class k, which are those from ends[k - 1] to before ends[k].
+    `squared` is (components, rows). `offsets` and `dims` have an entry for each row, or one for
+    all.
     """
     n_components, n_rows = squared.shape
-    tile = scratch(n_components, WIDE)
-    by_row = len(dims) > 1
+    log_terms = scratch(n_components, WIDE)
+    varies_by_row = len(dims) > 1
     for start in range(0, n_rows, WIDE):
         count = min(WIDE, n_rows - start)
-        size = load(dims, (start,), WIDE, count) if by_row else spread(dims[0], WIDE)
-        power = (size + dof) * -0.5
+        n_cells = load(dims, (start,), WIDE, count) if varies_by_row else spread(dims[0], WIDE)
+        power = (n_cells + dof) * -0.5
+        first = 0
         for k in range(len(ends)):
-            first, top = ends[k - 1] if k else 0, spread(-math.inf, WIDE)
-            for c in range(first, ends[k]):
-                term = log1p(load(squared, (c, start), WIDE, count) * (1.0 / dof)) * power
-                term = term + (
-                    load(offsets, (c, start), WIDE, count)
-                    if by_row
-                    else spread(offsets[c, 0], WIDE)
-                )
-                store(tile, (c, 0), term, WIDE)
-                top = maximum(term, top)
-            if ends[k] - first > 1:
-                others = spread(-1.0, WIDE)
-                for c in range(first, ends[k]):
-                    others = others + exp(load(tile, (c, 0), WIDE, WIDE) - top)
-                top = select(top > -math.inf, top + log1p(others), top)
-            store(out, (k, start), top, count)
+            end = ends[k]
+            largest = spread(-math.inf, WIDE)
+            for c in range(first, end):
+                log_term = log1p(load(squared, (c, start), WIDE, count) * (1.0 / dof)) * power
+                if varies_by_row:
+                    offset = load(offsets, (c, start), WIDE, count)
+                else:
+                    offset = spread(offsets[c, 0], WIDE)
+                log_term = log_term + offset
+                store(log_terms, (c, 0), log_term, WIDE)
+                largest = maximum(log_term, largest)
+
+            # log sum exp is the largest term plus log(1 + the others' ratios to it).
+            log_density = largest
+            if end - first > 1:
+                others = spread(-1.0, WIDE)  # The largest term's own ratio, 1, cancels this.
+                for c in range(first, end):
+                    others = others + exp(load(log_terms, (c, 0), WIDE, WIDE) - largest)
+                log_density = select(largest > -math.inf, largest + log1p(others), largest)
+            store(out, (k, start), log_density, count)
+            first = end
