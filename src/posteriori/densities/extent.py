@@ -12,13 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from posteriori.densities.transform import differ
 from posteriori.kernels.compiler import Array, as_rows
 from posteriori.kernels.extent import MOST_EXCESS, hold_rows
 from posteriori.statistics.moments import NotFiniteError
 
 # The body leaves out this share of a column's distinct values at each end. Counting a value once
 # keeps a code such as -999 out of the body however common it is, and a rare flag in.
-_TAIL_SHARE = 0.03
+_OUTSIDE_BODY_SHARE = 0.03
+# Added before that number of values is rounded, to keep round counts off the border of two results.
+_TIE_BREAK = 0.013
 # The scale of the logarithm, in widths of the body. It takes a cell at a billion standard
 # deviations to about 25, which no longer swamps a variance.
 _LOG_SCALE = 0.25
@@ -40,76 +43,84 @@ FADE_STEPS = 32
 
 
 class Held(NamedTuple):
+    """Rows whose extreme cells have been held and compressed."""
+
     cells: Array  # (rows, columns), as the views read them.
     excess: Array  # (rows,): the distance of the farthest cell beyond its range, in spans.
 
 
 @dataclass(frozen=True)
 class Extent:
-    """Both are (2, columns), low and high. Tuning chooses the body, and all rows widen the range.
+    """The body and the range of each column. Tuning chooses the body, and all rows widen the range.
 
     The range of a column that has shown no value is NaN.
     """
 
-    body: Array
-    range: Array
+    body: Array  # (2, columns): its low end and its high end.
+    range: Array  # (2, columns): the lowest value and the highest.
 
     @staticmethod
     def of(rows: Array) -> "Extent":
         """Return the body of these rows, with a range that is yet to cover any."""
-        ordered = np.sort(np.ascontiguousarray(rows.T))  # NaN comes last.
-        is_new = ordered == ordered
-        is_new[:, 1:] &= ordered[:, 1:] > ordered[:, :-1]
-        distinct = np.append(ordered[is_new], np.nan)  # One column after another.
-        n_distinct = np.count_nonzero(is_new, axis=1)
-        ends = n_distinct.cumsum()
-        # The odd fraction keeps round counts off the border between two results.
-        n_left_out = np.round(_TAIL_SHARE * n_distinct + 0.013).astype(np.int64)
-        body = distinct[np.array([ends - n_distinct + n_left_out, ends - 1 - n_left_out])]
-        body = np.where(n_distinct > 0, np.nan_to_num(body), 0.0)
+        distinct, n_distinct = _distinct_values(rows)
+        stops = n_distinct.cumsum()
+        starts = stops - n_distinct
+        n_outside = np.round(_OUTSIDE_BODY_SHARE * n_distinct + _TIE_BREAK).astype(np.int64)
+        positions = np.array([starts + n_outside, stops - 1 - n_outside])
+
+        # A column without any value has the body 0 to 0.
+        has_values = n_distinct > 0
+        body = np.zeros(positions.shape)
+        body[:, has_values] = np.nan_to_num(distinct[positions[:, has_values]])
         return Extent(body, np.full(body.shape, np.nan))
 
     def covering(self, rows: Array) -> "Extent":
         """Return it with the range widened to take in these rows."""
         if not len(rows):
             return self
-        ends = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])
-        return replace(self, range=_hull(self.range, ends))
+        of_rows = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])
+        return replace(self, range=_hull(self.range, of_rows))
 
     def __add__(self, other: "Extent") -> "Extent":
         return Extent(_hull(self.body, other.body), _hull(self.range, other.range))
 
     def select(self, columns: Array) -> "Extent":
+        """Return the extent of only these columns."""
         return Extent(self.body.take(columns, axis=1), self.range.take(columns, axis=1))
 
     @cached_property
     def is_constant(self) -> Array:
-        """(columns,)."""
-        return ~_differ(*self.range)
+        """Whether each column has shown at most one value, apart from rounding."""
+        lowest, highest = self.range
+        return ~differ(lowest, highest)
 
     @cached_property
     def ends(self) -> Array:
         """(columns, 4): the lowest value, the highest, and the span of each of these ends."""
-        low, high = self.range
+        lowest, highest = self.range
         middle = self.body.mean(axis=0)
-        spans = np.array([middle - low, high - middle])
-        least = np.abs(low) * _CONSTANT_SPAN + _LEAST_SPAN
-        whole = np.where(self.is_constant, least, high - low)
-        is_inside = _differ(low, middle) & _differ(middle, high)
-        return np.column_stack([low, high, *np.where(is_inside, spans, whole)])
+        # Where the middle is not inside the range, the whole range serves as both spans.
+        is_inside = differ(lowest, middle) & differ(middle, highest)
+        span_if_constant = np.abs(lowest) * _CONSTANT_SPAN + _LEAST_SPAN
+        whole = np.where(self.is_constant, span_if_constant, highest - lowest)
+        low_span = np.where(is_inside, middle - lowest, whole)
+        high_span = np.where(is_inside, highest - middle, whole)
+        return np.column_stack([lowest, highest, low_span, high_span])
 
     @cached_property
     def knots(self) -> Array:
-        """(columns, 3): where compression starts on each side, and the scale of its logarithm."""
+        """(columns, 3): where compression starts on each side, and the scale of its logarithm.
+
+        It starts one width of the body beyond the body, or never if the body is a single value.
+        """
         low, high = self.body
-        has_body = _differ(low, high)
-        width = np.where(has_body, high - low, np.inf)
-        return np.column_stack(
-            [low - width, high + width, np.where(has_body, _LOG_SCALE * width, 1)]
-        )
+        has_width = differ(low, high)
+        width = np.where(has_width, high - low, np.inf)
+        scale = np.where(has_width, _LOG_SCALE * width, 1)
+        return np.column_stack([low - width, high + width, scale])
 
     def hold(self, rows: Array, margin: float = MARGIN) -> Held:
-        """Hold cells to `margin` spans beyond the range, and compress them."""
+        """Return the rows with cells held to `margin` spans beyond the range, and compressed."""
         n_rows, width = rows.shape
         if width != self.body.shape[1]:  # The kernel checks no bounds.
             raise ValueError(f"Expected {self.body.shape[1]} numeric columns, not {width}.")
@@ -121,51 +132,61 @@ class Extent:
         return Held(cells.T, excess)
 
     def expand(self, cells: Array) -> Array:
-        """Undo the compression. Cells that it would blow up stay within the margin of the range."""
-        low, high, scale = self.knots.T
-        inside = cells.clip(low, high)
+        """Return cells with their compression undone.
+
+        Those that this would blow up stay within the margin of the range.
+        """
+        low_knot, high_knot, scale = self.knots.T
+        inside = cells.clip(low_knot, high_knot)
+        beyond = cells - inside
         with np.errstate(over="ignore"):
-            expanded = inside + np.sign(cells - inside) * scale * np.expm1(
-                abs(cells - inside) / scale
-            )
+            expanded = inside + np.sign(beyond) * scale * np.expm1(np.abs(beyond) / scale)
+
+        # fmin and fmax ignore the NaN range of a column that has shown no value.
         lowest, highest, low_span, high_span = self.ends.T
-        expanded = np.fmax(expanded, np.fmin(lowest - MARGIN * low_span, low))
-        return np.fmin(expanded, np.fmax(highest + MARGIN * high_span, high))
+        floor = np.fmin(lowest - MARGIN * low_span, low_knot)
+        ceiling = np.fmax(highest + MARGIN * high_span, high_knot)
+        return np.fmin(np.fmax(expanded, floor), ceiling)
 
     def excess(self, rows: Array) -> Array:
-        """(rows, columns): each cell's distance beyond its column's range, in spans."""
-        low, high, low_span, high_span = self.ends.T
+        """Return each cell's distance beyond its column's range, in spans. A gap has none."""
+        lowest, highest, low_span, high_span = self.ends.T
         with np.errstate(over="ignore"):
-            beyond = np.fmax((low - rows) / low_span, (rows - high) / high_span)
+            beyond = np.fmax((lowest - rows) / low_span, (rows - highest) / high_span)
         return np.fmin(np.fmax(beyond, 0), MOST_EXCESS)
 
     def fades(self, rows: Array) -> Array:
-        """(rows, columns): how far each cell has faded out, from 0 to 1."""
+        """Return how far each cell has faded out, from 0 to 1 in `FADE_STEPS` steps."""
         steps = np.ceil((self.excess(rows) - FADE_START) * (FADE_STEPS / FADE_LENGTH))
         return steps.clip(0, FADE_STEPS) / FADE_STEPS
 
 
 class HeldNumbers:
-    """Numbers that are held as they are read. Views ask for a span in turn, and share its copy."""
+    """A stand-in for an array of numbers, which holds and compresses rows as they are read.
+
+    The views ask for the same span of rows in turn, so each thread keeps its latest result.
+    """
 
     def __init__(self, numbers: Any, extent: Extent, margin: float) -> None:
         self.shape = numbers.shape
         self._numbers = numbers
         self._extent = extent
         self._margin = margin
-        self._latest: dict[int, tuple[Any, Held]] = {}  # By thread.
+        self._latest_by_thread: dict[int, tuple[Any, Held]] = {}
 
     def __len__(self) -> int:
         return int(self.shape[0])
 
     def read(self, rows: Any) -> Held:
+        """Return the held cells and the excess of the rows at this slice or index."""
         thread = threading.get_ident()
-        if thread not in self._latest or self._latest[thread][0] is not rows:
-            self._latest[thread] = (
-                rows,
-                self._extent.hold(as_rows(self._numbers[rows]), self._margin),
-            )
-        return self._latest[thread][1]
+        if thread in self._latest_by_thread:
+            latest_rows, latest = self._latest_by_thread[thread]
+            if latest_rows is rows:
+                return latest
+        held = self._extent.hold(as_rows(self._numbers[rows]), self._margin)
+        self._latest_by_thread[thread] = (rows, held)
+        return held
 
     def __getitem__(self, rows: Any) -> Array:
         return self.read(rows).cells
@@ -174,10 +195,14 @@ class HeldNumbers:
         return self[0 : len(self)]
 
 
+def _distinct_values(rows: Array) -> tuple[Array, Array]:
+    """Return the sorted distinct values of one column after another, and how many each has."""
+    ordered = np.sort(np.ascontiguousarray(rows.T))  # NaN comes last.
+    is_distinct = ~np.isnan(ordered)
+    is_distinct[:, 1:] &= ordered[:, 1:] > ordered[:, :-1]
+    return ordered[is_distinct], np.count_nonzero(is_distinct, axis=1)
+
+
 def _hull(first: Array, second: Array) -> Array:
+    """Return the (2, columns) intervals that cover both of these. NaN stands for an empty one."""
     return np.array([np.fmin(first[0], second[0]), np.fmax(first[1], second[1])])
-
-
-def _differ(low: Array, high: Array) -> Array:
-    """Return where `high` is above `low` by more than rounding."""
-    return high - low > 8 * np.spacing(np.abs(high))

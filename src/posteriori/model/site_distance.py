@@ -12,6 +12,7 @@ import numpy as np
 
 from posteriori.model.blocks.categorical import CategoricalBlock
 from posteriori.model.blocks.mixture import MixtureBlock
+from posteriori.model.blocks.mixture_merging import joined
 from posteriori.model.blocks.vocabulary import Frequencies
 from posteriori.model.tuned import TunedModel
 from posteriori.statistics.scatter import reciprocal
@@ -111,4 +112,4 @@ def joined_mixture(sites: Sequence[TunedModel], by_site: bool) -> MixtureBlock |
     views = [site.coarsest for site in sites]
     if not all(views):
         return None
-    return MixtureBlock.joining(cast(list[MixtureBlock], views), by_site)
+    return joined(cast(list[MixtureBlock], views), by_site)

@@ -11,12 +11,13 @@ import numpy as np
 from posteriori.densities.attribution import Marginal
 from posteriori.densities.axes import Axes
 from posteriori.densities.gaussians import Gaussians
-from posteriori.densities.mixture import POOLED, Components
+from posteriori.densities.mixture import POOLED, Components, IsotropicComponents
 from posteriori.densities.transform import Transform
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import spans
 from posteriori.model.blocks.base import Scorer, View
 from posteriori.model.blocks.mixture import MixtureBlock
+from posteriori.model.blocks.mixture_statistics import usual_span_size
 from posteriori.model.state import State, Stored, require
 from posteriori.model.wording import counted
 from posteriori.statistics.moments import Structure
@@ -28,17 +29,18 @@ MOSTLY_SEEN = 0.5  # Below this coverage, a row's place on the axes is too much 
 
 
 class AxisMixture(MixtureBlock):
-    """A mixture of one term over coordinates on principal axes, which have one unit."""
+    """A mixture of one term, whose columns are coordinates on principal axes."""
 
     @cached_property
     def components(self) -> Components:
-        return _Isotropic(self.moments, self.gaps, self.owners, int(self.owners[-1]) + 1)
+        return IsotropicComponents(self.moments, self.gaps, self.owners, self.n_classes)
 
     @cached_property
     def overall(self) -> Gaussians:
-        """At the mean of all rows, with the covariance that the components have on average."""
+        """One Gaussian at the mean of all rows, with the components' pooled covariance."""
         pooled = self.components.gaussians(replace(self.regularisations[0], pooling=POOLED))
-        return replace(pooled, means=self.moments.overall()[0][None, pooled.columns])
+        mean, _ = self.moments.overall()
+        return replace(pooled, means=mean[None, pooled.columns])
 
     def log_ratios(self, squared: Array, to_mean: Array, coverage: Array) -> Array:
         """Return (classes, rows) logs of the squared distance to a class over that to the mean.
@@ -49,14 +51,22 @@ class AxisMixture(MixtureBlock):
         ratios = (1 + self.least_by_class(squared)) / (1 + to_mean)
         return np.where(coverage > MOSTLY_SEEN, np.log(ratios), -np.inf)
 
-    def by_column(self, rows: Array, directions: Array, first: Array, second: Array) -> Array:
-        """As `contributions`, among the columns that the orthonormal `directions` are made of."""
-        cells, out = self.gaussians.modelled(rows), np.zeros((len(rows), directions.shape[1]))
-        marginal = _ByColumn(self.gaussians, directions[self.gaussians.columns])
-        for sign, classes in ((1, first), (-1, second)):
-            for k in np.unique(classes) if cells.size else ():
-                out[classes == k] += sign * self._cell_scores(marginal, k, cells[classes == k])
-        return out
+    def column_contributions(
+        self, coordinates: Array, directions: Array, first: Array, second: Array
+    ) -> Array:
+        """Return `contributions`, split among the columns that the axes are made of."""
+        cells = self.gaussians.modelled(coordinates)
+        if not cells.size:
+            return np.zeros((len(coordinates), directions.shape[1]))
+        marginal = _ColumnMarginal(self.gaussians, directions[self.gaussians.columns])
+
+        def scores_under(classes: Array) -> Array:
+            scores = np.empty((len(cells), directions.shape[1]))
+            for k in np.unique(classes):
+                scores[classes == k] = self._cell_scores(marginal, k, cells[classes == k])
+            return scores
+
+        return scores_under(first) - scores_under(second)
 
 
 @dataclass(frozen=True)
@@ -64,25 +74,31 @@ class ProjectionBlock(View):
     """Full covariances, where there are too many columns to afford them.
 
     `mixture` reads coordinates on the axes, and has one term of weight 1. A row with missing cells
-    counts by its coverage, in training and as evidence.
+    counts by its coverage, in training and as evidence. That is the share of the axes that lies in
+    its observed cells.
     """
 
-    tag, statistics, novelty_share = "projection", ("mixture",), 3.0
+    tag = "projection"
+    statistics = ("mixture",)
+    novelty_share = 3.0
+
     axes: Axes
     mixture: AxisMixture
 
     def _projected(self, batch: Batch, rows: Any = slice(None)) -> tuple[Batch, Array]:
-        """These rows on the axes, weighted by their coverage; and that coverage."""
+        """Return these rows as a batch on the axes, weighted by coverage, and their coverage."""
         coordinates, coverage = self.axes(batch.numeric[rows])
         weights = coverage if batch.weights is None else coverage * batch.weights[rows]
-        nothing = Categories.none(len(weights))
-        return Batch(coordinates, nothing, weights=weights), coverage
+        return Batch(coordinates, Categories.none(len(weights)), weights=weights), coverage
+
+    # Statistics, which are those of the mixture.
 
     def summarise(self, batch: Batch, labels: Array, n_classes: int) -> Self:
-        parts = (
-            self.mixture.summarise(self._projected(batch, span)[0], labels[span], n_classes)
-            for span in spans(len(batch), max(2**20 // self.axes.width, 256))
-        )
+        def of_span(span: slice) -> AxisMixture:
+            projected, _ = self._projected(batch, span)
+            return self.mixture.summarise(projected, labels[span], n_classes)
+
+        parts = map(of_span, spans(len(batch), usual_span_size(self.axes.width)))
         return replace(self, mixture=reduce(add, parts))
 
     def placed(self, index: Array, n_classes: int) -> Self:
@@ -101,79 +117,83 @@ class ProjectionBlock(View):
         return replace(self, mixture=self.mixture.rescaled(units))
 
     def seeded(self, batch: Batch, labels: Array, new: Array, seed: int) -> Self:
-        rows = self._projected(batch)[0]
-        return replace(self, mixture=self.mixture.seeded(rows, labels, new, seed))
+        projected, _ = self._projected(batch)
+        return replace(self, mixture=self.mixture.seeded(projected, labels, new, seed))
 
     def pooled_with(self, others: Sequence[View], share: float) -> Self:
-        """From the other model's own projection, or else from its covariances of all columns."""
-        donors = [(v.mixture, v.axes) for v in others if isinstance(v, ProjectionBlock)] + [
-            (v, Axes(v.transform, np.eye(v.width)))
-            for v in others
-            if isinstance(v, MixtureBlock)
-            and len(v.columns) == v.width
-            and not v.transform.asinh
-            and v.moments.structure is not Structure.DIAGONAL
-        ]
-        if not donors:
+        found = _donor_among(others)
+        if found is None:
             return super().pooled_with(others, share)
-        donor, axes = donors[0]
-        matrix, shift = self.axes.change_from(axes)
+        donor = self._on_own_axes(*found)
+        return replace(self, mixture=self.mixture.pooled_with([donor], share))
+
+    def _on_own_axes(self, donor: MixtureBlock, donor_axes: Axes) -> AxisMixture:
+        """Return the components of a mixture along other axes, as they lie along these."""
+        matrix, shift = self.axes.change_from(donor_axes)
         means = donor.moments.means @ matrix.T + shift
-        counts = donor.moments.weights[:, None] + 0 * means
-        scatter = Dense(matrix @ donor.moments.scatter.dense() @ matrix.T)
-        moments = replace(donor.moments, counts=counts, means=means * (counts > 0), scatter=scatter)
-        moved = replace(self.mixture, centres=means, owners=donor.owners, moments=moments, gaps=0.0)
-        return replace(self, mixture=self.mixture.pooled_with([moved], share))
+        counts = donor.moments.weights[:, None].repeat(means.shape[1], axis=1)
+        moments = replace(
+            donor.moments,
+            counts=counts,
+            means=np.where(counts > 0, means, 0.0),
+            scatter=Dense(matrix @ donor.moments.scatter.dense() @ matrix.T),
+        )
+        return replace(self.mixture, centres=means, owners=donor.owners, moments=moments, gaps=0.0)
+
+    # Scores, and their explanation.
 
     def scorer(self, batch: Batch, relative: bool = False) -> Scorer:
-        """Always relative, as it is no density of the columns."""
+        """Return scores that are always relative, as this is no density of the columns."""
 
         def score(span: slice) -> Array:
-            rows, coverage = self._projected(batch, span)
-            return self.mixture.scorer(rows, True)(slice(0, len(rows))) * (self.weights * coverage)
+            projected, coverage = self._projected(batch, span)
+            scores = self.mixture.scorer(projected, relative=True)(slice(0, len(projected)))
+            return scores * (self.weights * coverage)
 
         return score
 
     def contributions(self, batch: Batch, first: Array, second: Array) -> Array:
         numbers = as_rows(batch.numeric[:])
         coordinates, coverage = self.axes(numbers)
-        out = self.mixture.by_column(coordinates, self.axes.directions, first, second)
-        # What fell to filled cells goes to those that they were filled from.
-        seen = numbers == numbers
-        shares = seen * self.axes.leverages * reciprocal(coverage)[:, None]
-        out = out * seen + out.sum(axis=1, where=~seen, keepdims=True) * shares
-        return out * (self.weights * coverage)[:, None]
+        parts = self.mixture.column_contributions(coordinates, self.axes.directions, first, second)
+
+        # What fell to filled cells goes to those that they were filled from, by their leverage.
+        is_gap = np.isnan(numbers)
+        of_gaps = parts.sum(axis=1, where=is_gap, keepdims=True)
+        shares = self.axes.leverages * reciprocal(coverage)[:, None]
+        parts = np.where(is_gap, 0.0, parts + of_gaps * shares)
+        return parts * (self.weights * coverage)[:, None]
 
     def surprise(self, batch: Batch) -> Scorer:
         def of_span(span: slice) -> Array:
             coordinates, coverage = self.axes(batch.numeric[span])
-            squared = self.mixture.gaussians.distances(coordinates).squared
-            to_mean = self.mixture.overall.distances(coordinates).squared[0]
-            return self.mixture.log_ratios(squared, to_mean, coverage)
+            to_components = self.mixture.gaussians.distances(coordinates).squared
+            (to_mean,) = self.mixture.overall.distances(coordinates).squared
+            return self.mixture.log_ratios(to_components, to_mean, coverage)
 
         return of_span
 
     def sample(
         self, schema: Schema, labels: Array, random: np.random.Generator
     ) -> dict[str, Array]:
-        """Nothing: a view of the columns themselves draws them."""
+        """Return no columns, since a view of the columns themselves draws them."""
         return {}
 
     @property
     def effort(self) -> int:
         return max(self.axes.width, self.mixture.effort)
 
+    # The summary and the model file.
+
     @property
     def n_parameters(self) -> int:
         return self.axes.directions.size + self.mixture.n_parameters
 
     def describe(self, schema: Schema, classes: Array) -> list[str]:
-        most = int(np.bincount(self.mixture.owners).max())
+        columns = counted(self.axes.width, "numeric column")
         return [
-            f"The {len(self.axes.directions)} principal components of "
-            f"{counted(self.axes.width, 'numeric column')}: "
-            + (f"up to {most} clusters" if most > 1 else "one cluster")
-            + " a class, each with its own full covariance."
+            f"The {len(self.axes.directions)} principal components of {columns}: "
+            f"{self.mixture.describe_clusters()}, each with its own full covariance."
         ]
 
     def state(self) -> Stored:
@@ -188,35 +208,49 @@ class ProjectionBlock(View):
     @classmethod
     def restore(cls, state: State) -> Self:
         centres, widths = state.floats("scale", 2, "numeric")
-        directions, inner = state.floats("axes", "axes", "numeric"), state.part("mixture")
-        inner.lengths["numeric"] = len(directions)
-        mixture = AxisMixture.restore(inner)
         require((widths > 0).all(), "scale")
+        directions = state.floats("axes", "axes", "numeric")
+        axes = Axes(Transform.linear(centres, widths), directions)
+
+        mixture_state = state.part("mixture")
+        mixture_state.lengths["numeric"] = len(directions)  # The mixture's columns are the axes.
+        mixture = AxisMixture.restore(mixture_state)
         require(len(mixture.columns) == len(directions), "axes")
-        axes = Axes(Transform(centres, widths, False, np.ones(len(widths))), directions)
         return cls(state.floats("weights", 1, least=0), axes, mixture)
 
 
-class _Isotropic(Components):
-    """The same ridge on every axis. One by each axis's own variance would trust the last axes,
-    which are mostly noise, as much as the first."""
+def _donor_among(views: Sequence[View]) -> tuple[MixtureBlock, Axes] | None:
+    """Return a mixture of another model that can be moved onto principal axes, and its own axes.
 
-    @cached_property
-    def _modelled(self) -> Any:
-        modelled = super()._modelled
-        within = modelled.within
-        return modelled._replace(within=np.full(len(within), within.sum() / max(len(within), 1)))
+    That is the model's own projection, or else its covariances of all columns on a linear scale.
+    """
+    for view in views:
+        if isinstance(view, ProjectionBlock):
+            return view.mixture, view.axes
+    for view in views:
+        if not isinstance(view, MixtureBlock):
+            continue
+        has_correlations = view.moments.structure is not Structure.DIAGONAL
+        if view.reads_all_columns and has_correlations and not view.transform.asinh:
+            return view, Axes(view.transform, np.eye(view.width))
+    return None
 
 
-class _ByColumn(Marginal):
+class _ColumnMarginal(Marginal):
     """Splits distances along orthonormal `directions` among the columns that those are made of."""
 
     def __init__(self, gaussians: Gaussians, directions: Array) -> None:
         super().__init__(gaussians, np.arange(len(directions)))
-        self._matrices, self._directions = gaussians.covariance.dense(), directions
+        self._matrices = gaussians.covariance.dense()
+        self._directions = directions
 
     def squares(self, g: int, cells: Array) -> tuple[Array, Array]:
-        variances, turn = np.linalg.eigh(self._matrices[g])
-        loadings = turn.T @ self._directions
-        white = (cells - self._means[g]) @ turn * variances**-0.5
-        return (white @ loadings) ** 2, np.log(variances) @ loadings**2
+        """Return each column's share of the squared distances, and of the log-determinant.
+
+        Rows are whitened along the Gaussian's eigenvectors, and then written in terms of the
+        columns. The loadings are orthonormal, so that keeps their squared lengths.
+        """
+        variances, eigenvectors = np.linalg.eigh(self._matrices[g])
+        loadings = eigenvectors.T @ self._directions
+        whitened = (cells - self._means[g]) @ eigenvectors * variances**-0.5
+        return (whitened @ loadings) ** 2, np.log(variances) @ loadings**2
