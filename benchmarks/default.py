@@ -16,7 +16,7 @@ from benchmarks import files
 from benchmarks.quality import lightgbm
 from benchmarks.runner import main
 from benchmarks.service import predict_then_learn, river_predict_then_learn, segments
-from benchmarks.tables import TABLES, correlated, gaussians, table
+from benchmarks.tables import LONG, TABLES, correlated, for_peers, gaussians, long_table, table
 from benchmarks.timing import Result, race
 from posteriori import BayesClassifier, GaussianNB
 
@@ -47,6 +47,14 @@ def tables() -> Iterator[Result]:
         rows = X.sample(BATCH, replace=True, random_state=0)
         calls = (partial(model.predict_proba, rows) for model in models)
         yield race(f"`predict_proba` on {BATCH:,} rows, against LightGBM", name, *calls)
+
+
+def long_fits() -> Iterator[Result]:
+    for name in LONG:
+        X, y, train, _ = long_table(name)
+        ours = partial(fit_fully, BayesClassifier(), X.iloc[train], y[train])
+        peer = partial(fit_fully, lightgbm(), for_peers(X).iloc[train], y[train])
+        yield race("`fit` on long tables, against LightGBM", name, ours, peer)
 
 
 def _coded(X: pd.DataFrame) -> np.ndarray:
@@ -104,13 +112,13 @@ def _large(against: str, peer, X: np.ndarray, y: np.ndarray) -> Iterator[Result]
     yield race(group, f"`predict_proba` on {BATCH:,} rows", *calls)
 
 
-def long_table() -> Iterator[Result]:
+def million_rows() -> Iterator[Result]:
     X, y = gaussians(1_010_000, 16, 5)
     X[:, ::2] = np.sinh(X[:, ::2] / 2)  # Not Gaussian, so that mixtures are worth their cost.
     yield from _large("LightGBM", lightgbm(), X, y)
 
 
-def wide_table() -> Iterator[Result]:
+def embeddings() -> Iterator[Result]:
     yield from _large("logistic regression", LogisticRegression(), *correlated(60_000, 100, 768))
 
 
@@ -140,7 +148,17 @@ def first_run() -> Iterator[Result]:
     yield from files.first_runs("auto")
 
 
-PARTS = (tables, single_rows, streams, long_table, wide_table, new_process, command_line, first_run)
+PARTS = (
+    tables,
+    single_rows,
+    streams,
+    long_fits,
+    million_rows,
+    embeddings,
+    new_process,
+    command_line,
+    first_run,
+)
 
 if __name__ == "__main__":
     main(PARTS)

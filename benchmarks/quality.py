@@ -1,12 +1,12 @@
 """How well BayesClassifier predicts, beside CatBoost and LightGBM with their default settings.
 
-CatBoost takes over half an hour, so its scores (of version 1.2.10) are stored, and the part
-`catboost` computes them again.
+CatBoost takes over half an hour, so its scores (of version 1.2.10) are stored, and the parts
+`catboost` and `catboost_long` compute them again.
 """
 
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -20,6 +20,7 @@ from benchmarks.tables import (
     NUMERIC,
     TABLES,
     UNSEEN,
+    UNSEEN_LONG,
     folds,
     for_peers,
     generated,
@@ -32,6 +33,7 @@ from posteriori import BayesClassifier
 from posteriori.kernels.threads import thread_count
 
 STORED = Path(__file__).with_name("catboost.csv")
+STORED_LONG = Path(__file__).with_name("catboost_long.csv")
 
 
 def judge(model, X, y) -> tuple[float, float]:
@@ -65,15 +67,19 @@ def lightgbm():
     return LGBMClassifier(verbose=-1, n_jobs=thread_count())
 
 
-def catboost_scores(name: str) -> np.ndarray:
+def _catboost_for(X: pd.DataFrame) -> tuple[Callable, pd.DataFrame]:
+    """Return a maker of CatBoost models for a frame, and the frame as they take it."""
     from catboost import CatBoostClassifier
 
-    X, y = table(name)
     levels = list(X.select_dtypes("category"))
-    options = {"cat_features": levels, "verbose": False, "allow_writing_files": False}
-    return cross_validate(
-        lambda: CatBoostClassifier(**options), X.astype(dict.fromkeys(levels, str)), y
-    )
+    options = {"verbose": False, "allow_writing_files": False, "thread_count": thread_count()}
+    make = partial(CatBoostClassifier, cat_features=levels, **options)
+    return make, X.astype(dict.fromkeys(levels, str))
+
+
+def catboost_scores(name: str) -> np.ndarray:
+    X, y = table(name)
+    return cross_validate(*_catboost_for(X), y)
 
 
 @on_request
@@ -148,18 +154,45 @@ def many_rows() -> None:
     print_table(["Rows", "posteriori", "LightGBM"], map(row, (20_000, 100_000, 1_000_000)))
 
 
+def _long_loss(model, name: str, convert: Callable = lambda X: X) -> float:
+    X, y, train, test = long_table(name)
+    X = convert(X)
+    return judge(model.fit(X.iloc[train], y[train]), X.iloc[test], y[test])[1]
+
+
+@on_request
+def catboost_long() -> None:
+    def loss(name: str) -> float:
+        peer, _ = _catboost_for(for_peers(long_table(name)[0]))
+        return _long_loss(peer(), name, lambda X: _catboost_for(for_peers(X))[1])
+
+    names = (*LONG, *UNSEEN_LONG)
+    scores = pd.Series(map(loss, names), names, name="log_loss")
+    scores.to_csv(STORED_LONG, index_label="table", float_format="%.4f")
+
+
+def _compare_long(title: str, names: tuple[str, ...]) -> None:
+    stored = pd.read_csv(STORED_LONG, index_col="table").log_loss
+    rows = []
+    ratios = []
+    for name in names:
+        losses = _long_loss(BayesClassifier(), name), stored[name]
+        ratios.append(losses[0] / losses[1])
+        cells = (f"{loss:.4f}" for loss in (*losses, _long_loss(lightgbm(), name, for_peers)))
+        rows.append([name, f"{len(long_table(name)[2]):,}", *cells, f"{ratios[-1]:.3f}"])
+    print(f"### {title}\n\nThe mean ratio to CatBoost is {geometric_mean(ratios):.3f}.\n")
+    print_table(["Table", "Rows", "posteriori", "CatBoost", "LightGBM", "Ratio"], rows)
+
+
 @slow
 def long_scores() -> None:
-    def row(name: str) -> list[str]:
-        X, y, train, test = long_table(name)
-        losses = []
-        for model, frame in ((BayesClassifier(), X), (lightgbm(), for_peers(X))):
-            model.fit(frame.iloc[train], y[train])
-            losses.append(judge(model, frame.iloc[test], y[test])[1])
-        return [name, f"{len(train):,}", *(f"{loss:.4f}" for loss in losses)]
+    _compare_long("Log loss on long tables", LONG)
 
-    print("### Log loss on long tables\n")
-    print_table(["Table", "Rows", "posteriori", "LightGBM"], map(row, LONG))
+
+@on_request
+def unseen_long() -> None:
+    """For a finished design only, as `unseen` is."""
+    _compare_long("Log loss on long tables that did not shape the design", UNSEEN_LONG)
 
 
 def splits(name: str):
@@ -178,7 +211,10 @@ def false_alarms() -> None:
     print_table(["Table", "Flagged"], ([name, f"{flagged(name):.2%}"] for name in names))
 
 
-PARTS = (accuracy, unseen, noise, sizes, many_rows, long_scores, false_alarms, catboost)
+PARTS = (
+    *(accuracy, unseen, noise, sizes, many_rows, long_scores, unseen_long, false_alarms),
+    *(catboost, catboost_long),
+)
 
 if __name__ == "__main__":
     main(PARTS)

@@ -71,6 +71,7 @@ WIDE = {
     "grants_other": ("modeldata", "class"),
 }
 LONG = ("flights", "movielens", "diamonds", "casp", "TV16")
+UNSEEN_LONG = ("InstEval", "movies", "Fertility")
 MOST_ROWS, LEAST_CLASS, ENOUGH_HELD_OUT = 10_000, 10, 15_000
 
 
@@ -154,6 +155,16 @@ def _long_frame(name: str) -> tuple[pd.DataFrame, pd.Series]:
         case "TV16":
             frame = _from_r("stevedata", name).dropna(subset="votetrump")
             return frame.drop(columns=["uid", "votetrump"]), frame.votetrump
+        case "InstEval":
+            frame = _from_r("lme4", name).astype(dict.fromkeys(["s", "d", "dept"], "category"))
+            return frame.drop(columns="y"), frame.y >= 4
+        case "movies":
+            frame = _from_r("ggplot2movies", name)
+            shares_of_votes = [f"r{stars}" for stars in range(1, 11)]
+            return frame.drop(columns=["title", "rating", *shares_of_votes]), frame.rating >= 6.5
+        case "Fertility":
+            frame = _from_r("AER", name)
+            return frame.drop(columns="morekids"), frame.morekids
     raise KeyError(name)
 
 
