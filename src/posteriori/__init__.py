@@ -55,7 +55,7 @@ _HOMES = {
 _MODULES = ("datasets", "plot")
 
 __all__ = list(_HOMES)
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:

@@ -89,6 +89,24 @@ def test_so_do_the_other_forms_of_the_default_in_format_2(name, rows):
     same(model.partial_fit(rows, y).class_count_, before + np.bincount(y))
 
 
+def long_table(n_rows):
+    """Return rows that call for boosted trees, a difference, a ranked code and a timestamp."""
+    number = np.arange(n_rows)
+    price, discount = 100 + 80 * np.sin(number), np.sin(number**2 / 7)
+    sold = pd.Timestamp("2024-01-01") + pd.to_timedelta(number * 37, "min")
+    store = number * 7 % 101
+    names = [f"s{each}" for each in store]
+    rows = {"price": price, "paid": price - discount, "store": names, "sold": sold}
+    return pd.DataFrame(rows), ((discount > 0) ^ (store % 3 == 0)) & (sold.hour > 3)
+
+
+def test_so_does_the_model_of_a_long_table_in_format_3():
+    model, (rows, labels) = load(SAVED / "format3/long.bayes"), long_table(50)
+    assert "boosted trees" in model.summary()
+    same(model.predict_proba(rows), np.loadtxt(SAVED / "format3/long.txt"), 1e-7)
+    assert model.partial_fit(rows, labels).class_count_.sum() == 26_050
+
+
 @pytest.mark.parametrize(
     "classes",
     [
@@ -205,6 +223,10 @@ def write_samples():
     for name, (model, rows) in CASES.items():
         model.fit(rows, y[: len(rows)]).save(folder / f"{name}.bayes")
         np.savetxt(folder / f"{name}.txt", model.predict_proba(rows[:5]))
+    rows, labels = long_table(26_000)
+    model = BayesClassifier().fit(rows, labels)
+    model.save(folder / "long.bayes")
+    np.savetxt(folder / "long.txt", model.predict_proba(rows[:50]))
 
 
 if __name__ == "__main__":
