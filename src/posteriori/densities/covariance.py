@@ -20,6 +20,7 @@ from posteriori.statistics.scatter import Dense, Diagonal, Scatter, Thin
 
 # Up to this size, rows with gaps are quicker on whole matrices than with a factor for each pattern.
 _MAX_DENSE_CELLS = 2**21
+_MAX_QUICK_WIDTH = 512  # A wider matrix takes longer to invert than a few rows take without that.
 
 
 class SingularError(ValueError):
@@ -295,27 +296,54 @@ class LowRankCovariance:
         return squared.clip(0) * scale + offsets[:, None]
 
     def marginal_distances(self, rows: Array, means: Array) -> tuple[Array | None, Array]:
-        if self.n_matrices * rows.shape[1] ** 2 <= _MAX_DENSE_CELLS:
+        n_rows, width = rows.shape
+        repays_inverting = width <= _MAX_QUICK_WIDTH or 2 * n_rows >= width
+        if repays_inverting and self.n_matrices * width**2 <= _MAX_DENSE_CELLS:
             return self._as_full.marginal_distances(rows, means)
         squared, log_dets = self.base.marginal_distances(rows, means)
         if squared is None:
             return None, log_dets
-        # Over some of the columns the covariance has the same form, with a core of its own.
         found = list(patterns(rows))
         for index, factor in enumerate(self.factors):
             if not len(factor):
                 continue
             served = slice(None) if self.n_matrices == 1 else slice(index, index + 1)
-            scales = self.base.whiteners[index]
-            white = factor * scales
-            whole_core = _core(white)
-            for members, observed in found:
-                core = FullCovariance.of(_observed_core(whole_core, white, observed)[None])
-                residuals = np.nan_to_num(rows[members] - means[served, None]) * scales
-                explained = residuals @ white.T @ core.whiteners[0].T
-                squared[served, members] -= (explained**2).sum(axis=2)
-                log_dets[index, members] += core.log_dets[0]
+            for members, explained, log_det in self._explained(index, rows, means[served], found):
+                squared[served, members] -= explained
+                log_dets[index, members] += log_det
         return squared.clip(0), log_dets
+
+    def _explained(
+        self, index: int, rows: Array, means: Array, found: list[tuple[Array, Array]]
+    ) -> Iterator[tuple[Array, Array, float]]:
+        """Yield each pattern's rows, what one factor takes from their squared distances under the
+        base, and what it adds to the log-determinant.
+
+        Over the observed columns the covariance has the same form. In units of the base, and with
+        V for the corrections, its core is I - M M' for the missing columns M of V. Where those are
+        few, Woodbury's identity gives its inverse from the smaller I - M' M.
+        """
+        scales = self.base.whiteners[index]
+        white = self.factors[index] * scales
+        corrections = np.ascontiguousarray((self.corrections[index] / scales).T)
+        whole_log_det = self.log_dets[index] - self.base.log_dets[index]
+        for members, observed in found:
+            residuals = np.nan_to_num(rows[members] - means[:, None]) * scales
+            missing = np.delete(np.arange(len(scales)), observed)
+            if len(missing) > len(white):
+                core = FullCovariance.of(_core(white[:, observed])[None])
+                along = residuals @ white.T @ core.whiteners[0].T
+                yield members, (along**2).sum(axis=2), core.log_dets[0]
+                continue
+            along = residuals @ corrections
+            explained = (along**2).sum(axis=2)
+            log_det = whole_log_det
+            if len(missing):
+                lost = corrections[missing]
+                small = FullCovariance.of((np.eye(len(missing)) - lost @ lost.T)[None])
+                explained += ((along @ lost.T @ small.whiteners[0].T) ** 2).sum(axis=2)
+                log_det += small.log_dets[0]
+            yield members, explained, log_det
 
     def solve(self, vectors: Array) -> Array:
         correction = self.corrections[0]
@@ -335,16 +363,6 @@ class LowRankCovariance:
 def _core(white: Array) -> Array:
     """Return I + W W'."""
     return np.eye(len(white)) + white @ white.T
-
-
-def _observed_core(whole_core: Array, white: Array, observed: Array) -> Array:
-    """Return the core of the observed columns of W, given that of all its columns."""
-    width = white.shape[1]
-    if 2 * len(observed) < width:
-        return _core(white[:, observed])
-    # The missing columns are the fewer, so it is quicker to subtract them.
-    missing = white[:, np.delete(np.arange(width), observed)]
-    return whole_core - missing @ missing.T
 
 
 Covariance = DiagonalCovariance | FullCovariance | LowRankCovariance
