@@ -190,7 +190,7 @@ def test_the_advice_for_too_few_rows_is_safe_for_spectra():
 
 @allow.too_few_rows
 @pytest.mark.parametrize("kind", [QDA, LDA])
-@pytest.mark.parametrize("share", [0.05, 0.9])
+@pytest.mark.parametrize("share", [0.005, 0.05, 0.9])
 def test_gaps_in_a_very_wide_table_are_marginalised(kind, share):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(30, 1500)), np.arange(30) % 2

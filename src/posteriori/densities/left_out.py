@@ -56,6 +56,9 @@ class Members:
         squared, log_dets, dims = gaussians.distances(self._rows)
         offsets = np.empty(squared.shape)
         offsets[:] = self.mixture.log_shares[:, None] - 0.5 * log_dets
+        dims = np.full(len(self._rows), dims)
+        if not self._weight_in_scatter.any():  # The mixture was measured without them.
+            return LeftOut(squared, offsets, dims)
 
         # These are b and h of the derivation above, for each row.
         b = self._weight_in_scatter * self.mixture.scatter_weights(regularisation)[self._components]
@@ -76,7 +79,7 @@ class Members:
         own_offsets = offsets.take(self._own_cells) - 0.5 * own_log_det_change
         offsets.put(self._own_cells, own_offsets - self._log_share_lost)
         squared.put(self._own_cells, self._stretch**2 * own_squared)
-        return LeftOut(squared, offsets, np.full(len(self._rows), dims))
+        return LeftOut(squared, offsets, dims)
 
     def _leave_shared_matrix(
         self, gaussians: Gaussians, b: Array, h: Array, squared: Array, offsets: Array
