@@ -131,9 +131,11 @@ class ClassNulls:
     def of(surprises: Array, labels: Array, weights: Array, n_classes: int) -> "ClassNulls":
         """Return the nulls of held-out rows, from their surprises under their own classes."""
         empty = ClassNulls(None, np.zeros((3, n_classes)))
-        return empty.after(0.0, surprises, labels, weights)
+        return empty.with_rows(0.0, surprises, labels, weights)
 
-    def after(self, kept: float, surprises: Array, labels: Array, weights: Array) -> "ClassNulls":
+    def with_rows(
+        self, kept: float, surprises: Array, labels: Array, weights: Array
+    ) -> "ClassNulls":
         """Return them with more held-out rows, and the share `kept` of the earlier ones' weight."""
         is_judged = np.isfinite(surprises)
         surprises = surprises[is_judged]

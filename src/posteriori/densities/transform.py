@@ -39,7 +39,7 @@ class Transform:
         return Transform.linear(np.zeros(n_columns), np.ones(n_columns))
 
     @staticmethod
-    def both(rows: Array) -> tuple["Transform", "Transform"]:
+    def plain_and_asinh(rows: Array) -> tuple["Transform", "Transform"]:
         """Return a transform without asinh and one with it. Each gives these rows variance 1."""
         centres = _medians(rows)
         widths = _robust_widths(rows, centres)

@@ -195,7 +195,7 @@ def _with_new_surprises(
     for (position, before), view in zip(model.nulls.items(), model.density, strict=True):
         surprises = view.surprise(rows)(slice(0, len(rows)))
         own_surprises = surprises[labels, np.arange(len(rows))]
-        after = before.after(kept, own_surprises, labels, counts)
+        after = before.with_rows(kept, own_surprises, labels, counts)
         if after.shape and view.kinds == (Kind.CATEGORICAL,):
             after = replace(after, shape=after.shape.loosened(_TIE_BLUR))
         nulls[position] = after

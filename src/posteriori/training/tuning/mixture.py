@@ -126,7 +126,7 @@ def search(folds: Folds, specification: Search, earlier: list[Proposal]) -> list
     if not folds.n_numeric:
         return []
     numbers = as_rows(folds.batch.numeric)
-    scales = [_scale(folds, numbers, transform) for transform in Transform.both(numbers)]
+    scales = [_scale(folds, numbers, transform) for transform in Transform.plain_and_asinh(numbers)]
     coarsest, *finer = _component_steps(folds, specification)
     searcher = _Searcher(folds, specification, scales, coarsest)
 
