@@ -17,9 +17,9 @@ from posteriori import BayesClassifier
 from posteriori.kernels.threads import thread_count
 
 N_TEST_ROWS = 5000
-# Seeds under 2,000 shaped the design. These say how it does on other tables only for as long as
+# Seeds under 3,000 shaped the design. These say how it does on other tables only for as long as
 # no choice rests on them.
-UNSEEN_SEEDS = range(2000, 2200)
+UNSEEN_SEEDS = range(3000, 3200)
 CAUTIOUS = ({"num_leaves": 3, "n_estimators": 60}, {"num_leaves": 8, "n_estimators": 100})
 
 

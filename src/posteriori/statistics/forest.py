@@ -26,9 +26,9 @@ _LEAST_ROWS_FOR_THREADS = 1000  # Fewer do not repay a second thread.
 # A node tries this share of the columns. Past this many it tries their root, as random forests do.
 _TRIED_SHARE = 0.6
 _MOST_TRIES = 10
-# A row counts as its miss under earlier trees, plus so many times the mean miss, by turns.
-# Uneven rounds find the borders of the classes, and even ones guard against noisy labels.
-_EVENNESS = (0.1, 1.0)
+# A row counts as its miss under earlier trees, plus this share of the mean miss. The misses find
+# the borders of the classes, and the even part guards against noisy labels.
+_EVENNESS = 0.4
 _NO_TARGETS = np.empty(0)
 
 
@@ -184,8 +184,7 @@ class BinnedRows:
         for pair in range(rounds // 2):
             fits = sum(each.fits for each in by_cuts.values()) / max(2 * pair, 1)
             misses = np.clip(1 - fits, 1e-6, None)
-            evenness = _EVENNESS[pair % len(_EVENNESS)]
-            attention = self.weights * (misses + evenness * misses.mean())
+            attention = self.weights * (misses + _EVENNESS * misses.mean())
             jobs = []
             for at_random, out_of_bag in by_cuts.items():
                 parts = self._parts(random)

@@ -11,12 +11,9 @@ from posteriori.kernels.binning import GAP, WITHHELD, bin_rows, place_edges
 from posteriori.kernels.compiler import as_rows
 from posteriori.kernels.threads import spans
 from posteriori.model.state import State, Stored, require
-from posteriori.statistics.scatter import reciprocal
 from posteriori.tables.batch import Array, Batch
 from posteriori.tables.levels import locate
 
-# At 1 every class would count the same in placing the edges, and at 0 every row.
-_BALANCING = 0.6
 _SPAN_CELLS = 2**20  # Numbers converted at a time, which bounds the memory of the copy.
 
 
@@ -35,13 +32,9 @@ class NumberBins(NamedTuple):
 
     @staticmethod
     def of(
-        values: Array, labels: Array, weights: Array, columns: Array, partners: Array, slopes: Array
+        values: Array, weights: Array, columns: Array, partners: Array, slopes: Array
     ) -> "NumberBins":
-        """Return the bins of these (rows, features) values, each a column plus slope x partner.
-
-        Rare classes count for more, so that their ranges are cut finely too.
-        """
-        weights = weights * reciprocal(np.bincount(labels, weights))[labels] ** _BALANCING
+        """Return the bins of these (rows, features) values, each a column plus slope x partner."""
         by_feature = np.ascontiguousarray(values.T)
         signs = np.empty(len(by_feature))
         edges = np.empty((len(by_feature), GAP))
@@ -85,12 +78,11 @@ class Binning:
     categories: tuple[LevelBins, ...]
 
     @staticmethod
-    def of(batch: Batch, labels: Array, weights: Array) -> "Binning":
+    def of(batch: Batch, weights: Array) -> "Binning":
         """Return a feature for each column of the batch."""
         values = as_rows(batch.numeric[:])
         each = np.arange(values.shape[1])
-        numbers = NumberBins.of(values, labels, weights, each, each, np.zeros(len(each)))
-        weights = weights * reciprocal(np.bincount(labels, weights))[labels] ** _BALANCING
+        numbers = NumberBins.of(values, weights, each, each, np.zeros(len(each)))
         codes, levels = batch.categorical
         categories = tuple(
             LevelBins.commonest(j, codes[:, j], own, weights) for j, own in enumerate(levels)

@@ -40,7 +40,10 @@ class TreesBlock(View):
     They are log-likelihoods relative to all classes together, so a row of gaps scores 0.
     """
 
-    tag, kinds, statistics = "trees", (Kind.NUMERIC, Kind.CATEGORICAL), ("counts",)
+    tag = "trees"
+    kinds = (Kind.NUMERIC, Kind.CATEGORICAL)
+    statistics = ("counts",)
+
     binning: Binning
     forest: Forest
     counts: Array  # (nodes, classes): the weight of the rows that reach each node.

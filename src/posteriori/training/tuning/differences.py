@@ -19,7 +19,7 @@ _MAX_ROWS_TO_PAIR = 2000  # Enough to tell a high correlation.
 _MAX_COLUMNS_TO_PAIR = 256
 
 
-def differences(numbers: Array, columns: Array, labels: Array, weights: Array) -> NumberBins:
+def differences(numbers: Array, columns: Array, weights: Array) -> NumberBins:
     """Return the bins of the differences between these columns and their closest partners."""
     if len(columns) > _MAX_COLUMNS_TO_PAIR:
         columns = columns[:0]
@@ -36,7 +36,7 @@ def differences(numbers: Array, columns: Array, labels: Array, weights: Array) -
     first, second = _closest_pairs(np.abs(correlations))
     slopes = -np.sign(correlations[first, second]) * spreads[first] / spreads[second]
     values = numbers[:, columns[first]] + slopes * numbers[:, columns[second]]
-    return NumberBins.of(values, labels, weights, columns[first], columns[second], slopes)
+    return NumberBins.of(values, weights, columns[first], columns[second], slopes)
 
 
 def _closest_pairs(closeness: Array) -> tuple[Array, Array]:

@@ -52,7 +52,7 @@ class Folds:
         assert batch.labels is not None
         labels, classes = batch.labels
         _, groups = np.unique(groups, return_inverse=True)
-        binning = Binning.of(batch, labels, batch.weights)
+        binning = Binning.of(batch, batch.weights)
         n_numeric = batch.numeric.shape[1]
         binned = BinnedRows(binning(batch), n_numeric, labels, len(classes), batch.weights, groups)
         varies = (binned.bins != binned.bins[0]).any(axis=0)

@@ -27,9 +27,6 @@ from posteriori.training.tuning.stacking import wanted_gain, weigh
 from posteriori.training.tuning.trials import HeldOutMixture, Trial, best, densest
 
 _COMPONENT_STEPS = (1, 4, 16, 64)  # The most for each class, from coarse to fine.
-# A step is tried only if the largest class has the rows for over this many times the components of
-# the step before.
-_MIN_COMPONENT_GROWTH = 1.5
 _MIN_GAIN_TO_REFINE = 0.005  # The share of the loss that a step must save for the next to be tried.
 # The next step costs four times as much as the last, and seldom gains twice as much.
 _NEXT_STEP_COST = 4
@@ -262,7 +259,7 @@ def _component_steps(folds: Folds, specification: Search) -> list[int]:
     affordable = np.bincount(folds.labels).max() // ROWS_PER_CENTRE
     steps = [_COMPONENT_STEPS[0]]
     for previous, step in pairwise(_COMPONENT_STEPS):
-        if affordable > _MIN_COMPONENT_GROWTH * previous:
+        if affordable > previous:  # Or it would be the same mixture again.
             steps.append(step)
     return steps
 

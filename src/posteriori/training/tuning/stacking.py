@@ -20,9 +20,7 @@ from posteriori.training.tuning.proposal import Candidate, Proposal
 # the score of a class: 1% for about half a microsecond.
 _MIN_GAIN = 0.001
 _GAIN_PER_MULTIPLICATION = 8e-7
-# Light ridge penalties on single weights, which share them out where the rows cannot tell.
-_REQUIRED_TERM_PENALTY = 0.1
-_OPTIONAL_TERM_PENALTY = 0.6
+_TERM_PENALTY = 0.6  # A light ridge on each weight, which shares them out where rows cannot tell.
 _LOSS_ROUNDING = 1e-6  # With one class, every loss is 0 but for this.
 
 
@@ -94,11 +92,11 @@ def _penalty(proposals: list[Proposal], anchor: float) -> Quadratic:
     hessian = np.zeros((n_terms, n_terms))
     for proposal, size, own in zip(proposals, sizes, _consecutive_slices(sizes), strict=True):
         if proposal.optional:
-            hessian[own, own] = _OPTIONAL_TERM_PENALTY * np.eye(size)
+            hessian[own, own] = _TERM_PENALTY * np.eye(size)
         elif size:
             centre[own] = anchor / size
             # The same constant in every cell of the block penalises the square of the sum.
-            hessian[own, own] = ANCHOR_PENALTY + _REQUIRED_TERM_PENALTY * np.eye(size)
+            hessian[own, own] = ANCHOR_PENALTY + _TERM_PENALTY * np.eye(size)
     return Quadratic(centre, np.zeros(n_terms), hessian)
 
 

@@ -41,5 +41,5 @@ def features(folds: Folds) -> Binning:
     binning = folds.binning.select(folds.informative & is_shared)
     # A difference may tell the class although the screen found nothing in either column.
     columns = np.flatnonzero(is_shared[: folds.n_numeric])
-    pairs = differences(as_rows(folds.batch.numeric), columns, folds.labels, folds.weights)
+    pairs = differences(as_rows(folds.batch.numeric), columns, folds.weights)
     return replace(binning, numbers=binning.numbers.joined(pairs))

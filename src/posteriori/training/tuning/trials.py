@@ -26,9 +26,6 @@ _MAX_GAP_SHARE_FOR_CLOSED_FORM = 0.002  # Of the cells. Fewer change no divisor 
 _DISTANCES_AT_A_TIME = 2**17  # So many stay in the cache.
 # So many rows tell good regularisations from bad. Only the best meet the others.
 _FIRST_STAGE_ROWS = 300
-# The centres were placed on the held-out rows too, which flatters a fine mixture's density by about
-# this many nats a cell, times the logarithm of its components.
-_CENTRE_BIAS = 0.01
 # Nats that a ridge must save for each factor of e by which it is smaller. Where all ridges classify
 # well the largest should win, since the scale of its scores changes least when more rows come.
 _RIDGE_PRICE = 0.1
@@ -179,8 +176,7 @@ class HeldOutMixture:
     def _judged(self, folds: Folds, regularisation: Regularisation, scores: Array) -> Trial:
         """Return the trial of these scores, which are of the rows that the folds hold out."""
         constants = log_constants(self._dims[: len(folds.rows)], regularisation.dof)
-        bias = _CENTRE_BIAS * len(self.blank.columns) * math.log(self.blank.max_components)
-        densities = folds.truths(scores) + (constants - bias)
+        densities = folds.truths(scores) + constants
         density = float(densities @ folds.held_weights) + self.log_slope
         temperature = temperature_of(scores, folds.n_scorable)
         tempered = temperature * scores
