@@ -127,7 +127,7 @@ def test_a_model_of_counts_has_no_typicality(shell):
 
 
 def test_sample_is_seeded_and_refits(shell, trees, monkeypatch):
-    monkeypatch.setattr(viewing, "_CELLS", 900)
+    monkeypatch.setattr(viewing, "_CELLS_DRAWN_AT_A_TIME", 900)
     drawn = shell("sample trees.bayes -n 4000 --seed 1").stdout
     assert drawn == shell("sample trees.bayes -n 4000 --seed 1").stdout
     assert len(set(drawn.splitlines())) == 4001
