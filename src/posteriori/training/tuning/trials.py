@@ -123,7 +123,7 @@ class HeldOutMixture:
     def trials(self, needed: tuple[Regularisation, ...] = ()) -> list[Trial]:
         """Return the trials of the promising regularisations, and of any that are `needed`."""
         n_held = len(self.folds.rows)
-        if n_held <= 2 * _FIRST_STAGE_ROWS:
+        if n_held <= 2 * _FIRST_STAGE_ROWS or len(self.blank.regularisations) <= 2:
             return self._descending(self.folds, needed)
         first_stage = self._descending(self.folds.first(_FIRST_STAGE_ROWS), needed)
 
