@@ -81,10 +81,9 @@ class BoostedTreesBlock(TreesBlock):
 
     def leave_one_out(self, batch: Batch, labels: Array) -> Array:
         """Score each fold on new trees, since the offsets were fitted to these very rows."""
-        is_ranking = [len(each.levels) > GAP for each in self.binning.categories]
-        binning = self.binning.select(
-            ~np.r_[[False] * self.binning.n_numeric, is_ranking].astype(bool)
-        )
+        # Rankings were made from the labels too, so each fold makes its own.
+        unranked = tuple(each for each in self.binning.categories if len(each.levels) <= GAP)
+        binning = replace(self.binning, categories=unranked)
         n_classes = self.counts.shape[1]
         out = np.zeros((n_classes, len(batch)))
         folds = np.random.default_rng(0).permutation(len(batch)) % _CROSS_FIT_FOLDS
